@@ -1,6 +1,5 @@
 """What the functions that start from a calibration share."""
 
-import os
 from dataclasses import asdict
 from typing import Any
 
@@ -10,7 +9,7 @@ from itemlab.core.errors import InputError, listing
 from itemlab.core.tables import plain
 from itemlab.data.responses import Responses
 from itemlab.report.bank_pages import bank_page
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 
 
 def cautions(bank: Bank) -> list[str]:
@@ -56,8 +55,8 @@ def described(bank: Bank) -> dict[str, Any]:
     return {"model": bank.document["model"], "scaling": bank.scaling and asdict(bank.scaling)}
 
 
-def write_bank(bank: Bank, folder: str | os.PathLike[str], settings: dict[str, Any]) -> list[str]:
-    """Write a calibration in today's format with its table of parameters, and return the findings."""
+def bank_output(bank: Bank, settings: dict[str, Any]) -> Output:
+    """A calibration in today's format, with its table of parameters."""
     findings = [repr(bank), *cautions(bank)]
     if bank.population is None:
         findings.append("The population's mean and SD are not known, so EAP and MAP scores need them as options.")
@@ -67,5 +66,4 @@ def write_bank(bank: Bank, folder: str | os.PathLike[str], settings: dict[str, A
         record("read-calibration", bank.origins, [], settings, []) | described(bank) | {"findings": findings}
     )
     page = bank_page(bank.parameters, summary)
-    write_results(folder, {"parameters": bank.parameters}, summary, page, bank.origins, {"calibration": bank.document})
-    return findings
+    return Output({"parameters": bank.parameters}, summary, page, bank.origins, {"calibration": bank.document})

@@ -23,6 +23,7 @@ from itemlab.core.version import VERSION
 from itemlab.irt.bayes.checks import predictive_checks
 from itemlab.irt.bayes.persons import leave_one_out, plausible_values
 from itemlab.irt.quantities import ability_effects
+from itemlab.report.folder import Output
 
 N_PLAUSIBLE, N_REPLICAS, N_LOO_DRAWS, N_TRACES = 10, 200, 1000, 4
 
@@ -167,7 +168,7 @@ class BayesFit(Fit):
         folder = Path(folder)
         if self.finished:
             try:
-                return self._write_with(folder, ("plausible_values", "pair_checks", "score_checks", "loo"))
+                return self._output().write(folder)
             except KeyboardInterrupt:
                 raise KeyboardInterrupt(
                     f"The draws are saved, without the checks, in {self._write_short(folder)}."
@@ -176,18 +177,21 @@ class BayesFit(Fit):
 
     def _write_short(self, folder: Path) -> Path:
         taken = (folder / MANIFEST).exists()
-        return self._write_with(
-            folder.resolve().with_name(f"{folder.resolve().name}-unfinished") if taken else folder, ()
+        return self._output_of(()).write(
+            folder.resolve().with_name(f"{folder.resolve().name}-unfinished") if taken else folder
         )
 
-    def _write_with(self, folder: Path, slow: tuple[str, ...]) -> Path:
+    def _output(self) -> Output:
+        return self._output_of(("plausible_values", "pair_checks", "score_checks", "loo") if self.finished else ())
+
+    def _output_of(self, slow: tuple[str, ...]) -> Output:
         tables = {name: getattr(self, name) for name in ("testlet_draws", *slow)}
 
         def save_draws(path: Path) -> None:
             self.draws.to_netcdf(path, engine="h5netcdf")
 
         summary = self.summary | {"loo": self.loo_summary if slow else None}
-        return self._write(folder, tables, summary, {"draws.nc": save_draws}, self._traces())
+        return self._output_with(tables, summary, {"draws.nc": save_draws}, self._traces())
 
     def _traces(self) -> pl.DataFrame:
         """The draws of the few testlet SDs, or else other parameters, that mixed worst."""

@@ -1,6 +1,5 @@
 """The result of `fit_irt`."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from itemlab.api._calibration import Calibration, by_stage
+from itemlab.api._result import Result
 from itemlab.api._testlet_terms import Explanation
 from itemlab.bank.calibration import calibration_document, given
 from itemlab.core.pool import workers
@@ -17,11 +17,11 @@ from itemlab.core.tables import tables_of
 from itemlab.data.table import Origin
 from itemlab.irt.item_fit import item_curves, item_fit
 from itemlab.report.fit_page import fit_page
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Result):
     """A calibration. Its tables are named like the files that `write` makes.
 
     `ability_effects` is None without groups or person covariates; so are `coefficients`, `predictions` and
@@ -82,24 +82,21 @@ class Fit:
             document["scale"] = {"ability_mean": pooled["mean"], "ability_sd": given(pooled["sd"], "of all groups")}
         return document
 
-    def write(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the tables, `summary.json`, `calibration.json` and `report.html`, and return the folder."""
-        return self._write(folder, {}, self.summary, {}, None)
+    def _output(self) -> Output:
+        return self._output_with({}, self.summary, {}, None)
 
-    def _write(
+    def _output_with(
         self,
-        folder: str | os.PathLike[str],
         more: dict[str, pl.DataFrame],
         summary: dict[str, Any],
         others: dict[str, Callable[[Path], object]],
         traces: pl.DataFrame | None,
-    ) -> Path:
+    ) -> Output:
         lazy = {name: getattr(self, name) for name in ("item_fit", "item_curves", "coefficients", "predictions")}
         tables = tables_of(self) | {name: table for name, table in lazy.items() if table is not None} | more
         documents = {name: own for name in ("calibration", "covariate_model") if (own := getattr(self, name))}
         page = fit_page(tables, summary, self._fitted.responses.item_map, traces)
-        write_results(folder, tables, summary, page, self._origins, documents, others=others)
-        return Path(folder)
+        return Output(tables, summary, page, self._origins, documents, others=others)
 
     def __repr__(self) -> str:
         model = self.summary["model"]

@@ -25,7 +25,7 @@ class GroupSection:
 
     @property
     def files(self) -> dict[str, Callable[[Path], object]]:
-        """For `write_results`."""
+        """For `Output`."""
         return {"tables.xlsx": partial(write_workbook, self.laid.sheets)}
 
 

@@ -1,6 +1,5 @@
 """`agreement` and its result."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ import polars as pl
 
 from itemlab.api._provenance import record, require_seed
 from itemlab.api._received import described_pairs, listed, received_samples, with_students, without_pairs
+from itemlab.api._result import Result
 from itemlab.core.errors import InputError, listing, one_of
 from itemlab.core.tables import plain, tables_of
 from itemlab.data.labels import label_key, lists_by_name, names_in
@@ -16,7 +16,8 @@ from itemlab.data.rater_scores import RaterScores, read_rater_scores
 from itemlab.data.registers import read_register, read_students
 from itemlab.data.table import Origin, Source, fold_name
 from itemlab.report.agreement_sections import agreement_findings, agreement_sections
-from itemlab.report.chapter import Section, write_chapter
+from itemlab.report.chapter import Section, chapter_output
+from itemlab.report.folder import Output
 from itemlab.validity.agreement.pairs import STATISTICS, coefficients, draw_pairs
 from itemlab.validity.agreement.receipts import count_receipts, nested_parts, parts_of
 
@@ -30,7 +31,7 @@ _SCHEMA |= {"kappa_band": pl.String, "icc_band": pl.String, "missed": pl.String}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Agreement:
+class Agreement(Result):
     """Rater agreement, and counts of what was received. The tables are named like the files that `write` makes."""
 
     agreement: pl.DataFrame
@@ -42,9 +43,8 @@ class Agreement:
         """Its part of a chapter, with small cells suppressed."""
         return agreement_sections(self.agreement, self.counts, self.summary)
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, `summary.json`, `report.html` and `tables.xlsx`."""
-        write_chapter(folder, "Rater agreement", self.sections(), tables_of(self), self.summary, self.origins)
+    def _output(self) -> Output:
+        return chapter_output("Rater agreement", self.sections(), tables_of(self), self.summary, self.origins)
 
     def __repr__(self) -> str:
         return "\n".join(self.summary["findings"])

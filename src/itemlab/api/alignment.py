@@ -1,6 +1,5 @@
 """`alignment` and its result."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +7,15 @@ from typing import Any
 import polars as pl
 
 from itemlab.api._provenance import record, require_seed
+from itemlab.api._result import Result
 from itemlab.core.errors import InputError, counted, listing, one_of
 from itemlab.core.tables import plain, tables_of
 from itemlab.data.alignment_ratings import measures_in, read_alignment_file
 from itemlab.data.labels import lists_by_name, names_in
 from itemlab.data.table import Origin, Source, fold_name
 from itemlab.report.alignment_sections import alignment_findings, alignment_sections
-from itemlab.report.chapter import Section, write_chapter
+from itemlab.report.chapter import Section, chapter_output
+from itemlab.report.folder import Output
 from itemlab.validity.alignment import COMBINATIONS, count_ratings
 
 Lists = str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
@@ -35,7 +36,7 @@ _TAKEN = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Alignment:
+class Alignment(Result):
     """Alignment ratings, counted. The tables are named like the files that `write` makes."""
 
     ratings: pl.DataFrame
@@ -47,9 +48,8 @@ class Alignment:
         """Its part of a chapter."""
         return alignment_sections(self.ratings, self.criteria, self.summary)
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, `summary.json`, `report.html` and `tables.xlsx`."""
-        write_chapter(folder, "Alignment", self.sections(), tables_of(self), self.summary, self.origins)
+    def _output(self) -> Output:
+        return chapter_output("Alignment", self.sections(), tables_of(self), self.summary, self.origins)
 
     def __repr__(self) -> str:
         return "\n".join(self.summary["findings"])

@@ -1,6 +1,5 @@
 """`analyze` and its result."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ from itemlab.api._forms import fixed_forms, personal_forms, with_classical
 from itemlab.api._group_section import GroupSection, group_section
 from itemlab.api._item_table import item_table
 from itemlab.api._rasch import rasch_view
+from itemlab.api._result import Result
 from itemlab.api._survey import with_survey
 from itemlab.classical.items import item_statistics
 from itemlab.core.errors import InputError
@@ -35,7 +35,7 @@ from itemlab.irt.model import Model, Sample
 from itemlab.irt.priors import PriorChoice
 from itemlab.irt.profile import profile_variances
 from itemlab.report.findings import analysis_findings
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 from itemlab.report.pages import analysis_page
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ _CLUSTERS_MATTER = 1.01  # if they raise the standard error by this factor
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Analysis:
+class Analysis(Result):
     """The dependence in a test and its cost. The tables are named like the files that `write` makes."""
 
     testlets: pl.DataFrame
@@ -78,14 +78,12 @@ class Analysis:
             | (self._dif.tables if self._dif else {})
         )
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, `summary.json` and `report.html`."""
+    def _output(self) -> Output:
         tables, passages = self.tables(), self.passages
         page = analysis_page(
             tables, self.summary | {"passages": passages and passages.view(), "dif_page": self._dif and self._dif.laid}
         )
-        write_results(
-            folder,
+        return Output(
             tables,
             self.summary,
             page,

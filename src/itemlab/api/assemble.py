@@ -1,6 +1,5 @@
 """`assemble` and its result."""
 
-import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import polars as pl
 
 from itemlab.api._bank import described
 from itemlab.api._provenance import record, require_seed
+from itemlab.api._result import Result
 from itemlab.api.read_calibration import read_calibration
 from itemlab.bank.assembly import tables
 from itemlab.bank.assembly.candidates import list_candidates
@@ -33,14 +33,14 @@ from itemlab.data.blueprint import Rule, Target, read_blueprint
 from itemlab.data.predictions import read_predictions
 from itemlab.data.table import Origin, Source
 from itemlab.report.assembly_page import assembly_findings, assembly_page
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 
 MOST_FORMS, MOST_TARGETS = 26, 15
 _FURTHEST = 6  # SDs of ability from its mean, for a target
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Assembly:
+class Assembly(Result):
     """Forms that meet a blueprint. The tables are named like the files that `write` makes."""
 
     form_items: pl.DataFrame
@@ -52,10 +52,9 @@ class Assembly:
     summary: dict[str, Any]
     _origins: Mapping[str, Origin]
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, `summary.json` and `report.html`."""
+    def _output(self) -> Output:
         own = tables_of(self)
-        write_results(folder, own, self.summary, assembly_page(own, self.summary), self._origins)
+        return Output(own, self.summary, assembly_page(own, self.summary), self._origins)
 
     def __repr__(self) -> str:
         return "\n".join(self.summary["findings"])

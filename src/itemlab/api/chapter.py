@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from itemlab.api._provenance import record
 from itemlab.core.errors import InputError
 from itemlab.data.table import Origin
-from itemlab.report.chapter import Section, write_chapter
+from itemlab.report.chapter import Section, chapter_output
 
 
 class Study(Protocol):
@@ -61,4 +61,5 @@ def chapter(
     lead = f"Some models did not converge. {' '.join(problems)}" if problems else "The findings in brief"
     summary = record("chapter", origins, [], settings, problems) | {"findings": [lead, *findings]}
     sections = [section for study in studies for section in study.sections()]
-    write_chapter(folder, f"{number}\N{EN SPACE}{title}" if number else title, sections, {}, summary, origins, number)
+    heading = f"{number}\N{EN SPACE}{title}" if number else title
+    chapter_output(heading, sections, {}, summary, origins, number).write(folder)

@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from itemlab.api._provenance import record, require_seed
+from itemlab.api._result import Result
 from itemlab.core.errors import InputError, counted
 from itemlab.core.tables import plain, tables_of
 from itemlab.data.coding_sheet import code_table, read_settled, read_sheet, scheme_with
@@ -19,12 +20,12 @@ from itemlab.data.passages import read_passages
 from itemlab.data.table import Origin, Source
 from itemlab.passages.coders import coder_agreement, merge
 from itemlab.report.coding_pages import coding_findings, coding_page, coding_workbook, settling_workbook
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 from itemlab.report.workbook import Sheet, write_workbook
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Coding:
+class Coding(Result):
     """The coded features of some passages. Before any sheet is filled, there is only the `codebook`."""
 
     codebook: pl.DataFrame
@@ -35,12 +36,15 @@ class Coding:
     _workbooks: Mapping[str, list[Sheet]]
     _origins: Mapping[str, Origin]
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
+    def write(self, folder: str | os.PathLike[str]) -> Path:
         """Write the tables, `summary.json`, `report.html`, and the workbook that is to be filled in next, if any."""
         for name in self._workbooks:
             _protect(Path(folder, name))
+        return self._output().write(folder)
+
+    def _output(self) -> Output:
         tables, books = tables_of(self), {name: partial(write_workbook, own) for name, own in self._workbooks.items()}
-        write_results(folder, tables, self.summary, coding_page(tables, self.summary), self._origins, others=books)
+        return Output(tables, self.summary, coding_page(tables, self.summary), self._origins, others=books)
 
     def __repr__(self) -> str:
         return "\n".join(self.summary["findings"])

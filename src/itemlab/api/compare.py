@@ -1,6 +1,5 @@
 """`compare` and its result."""
 
-import os
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import polars as pl
 
 from itemlab.api import _pooling as pooling
 from itemlab.api._provenance import provenance, require_responses
+from itemlab.api._result import Result
 from itemlab.api.analyze import analyze
 from itemlab.core.arrays import Ints, members
 from itemlab.core.errors import InputError
@@ -23,14 +23,14 @@ from itemlab.dependence.yan.form import FormData, FormResult, compare_forms
 from itemlab.dependence.yan.hypotheses import hypothesis_table
 from itemlab.dependence.yan.summaries import phi_bins
 from itemlab.report.compare_findings import comparison_findings
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 from itemlab.report.pages import comparison_page
 
 _MOST_DRAWS, _MOST_STRATA, _LEAST_PERSONS = 10_000, 50, 30
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Result):
     """Items against testlets. The tables are named like the files that `write` makes."""
 
     configurations: pl.DataFrame
@@ -50,10 +50,9 @@ class Comparison:
     summary: dict[str, Any]
     _origins: Mapping[str, Origin]
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, `summary.json` and `report.html`."""
+    def _output(self) -> Output:
         tables = tables_of(self)
-        write_results(folder, tables, self.summary, comparison_page(tables, self.summary), self._origins)
+        return Output(tables, self.summary, comparison_page(tables, self.summary), self._origins)
 
     def __repr__(self) -> str:
         return "\n".join(self.summary["findings"])

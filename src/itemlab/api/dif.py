@@ -1,6 +1,5 @@
 """`dif` and its result."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +10,7 @@ import polars as pl
 
 from itemlab.api._dif_study import Study
 from itemlab.api._provenance import provenance, require_responses
+from itemlab.api._result import Result
 from itemlab.api._subgroups import ability_table, reliability_table
 from itemlab.api._survey import with_survey
 from itemlab.core.errors import InputError, listing, one_of
@@ -24,9 +24,10 @@ from itemlab.data.persons import n_recurring
 from itemlab.data.responses import Responses
 from itemlab.data.table import Origin
 from itemlab.irt.model import Model
-from itemlab.report.chapter import Section, write_chapter
+from itemlab.report.chapter import Section, chapter_output
 from itemlab.report.dif_findings import dif_findings
 from itemlab.report.dif_sections import dif_sections
+from itemlab.report.folder import Output
 from itemlab.validity.dif.comparisons import EXCLUSIONS, Comparisons, comparison_table
 from itemlab.validity.dif.curves import curve_table
 from itemlab.validity.dif.passages import passage_tables
@@ -50,7 +51,7 @@ _TAKEN = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Dif:
+class Dif(Result):
     """A DIF study. `comparisons` is dif.csv, and the other tables are named like their files.
 
     Those that need the testlet model (`passages`, `sources`, `ability`, `reliability`) are worked out on first use.
@@ -192,10 +193,9 @@ class Dif:
         takers = table(item=list(item_map.names), n_takers=self._study.responses.cells.item_counts)
         return dif_sections(self.tables(), self.summary, self._by, takers)
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, `summary.json`, `report.html` and `tables.xlsx`."""
-        write_chapter(
-            folder, "Differential item functioning", self.sections(), self.tables(), self.summary, self.origins
+    def _output(self) -> Output:
+        return chapter_output(
+            "Differential item functioning", self.sections(), self.tables(), self.summary, self.origins
         )
 
     def __repr__(self) -> str:

@@ -1,6 +1,5 @@
 """`features` and its result."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from itemlab.api._provenance import record, require_seed
+from itemlab.api._result import Result
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.core.tables import plain, tables_of
 from itemlab.data.catalogue import BLOCK_OF
@@ -19,13 +19,13 @@ from itemlab.passages.distributions import categories, distributions
 from itemlab.passages.text.measures import Tagged, is_english, tag_passages, text_features
 from itemlab.passages.text.tagger import tagger_record
 from itemlab.report.feature_pages import features_findings, features_page
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 
 Columns = Source | Sequence[Source] | Mapping[str, Source]
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class PassageFeatures:
+class PassageFeatures(Result):
     """The features of some passages. The tables are named like the files that `write` makes."""
 
     features: pl.DataFrame
@@ -35,10 +35,9 @@ class PassageFeatures:
     summary: dict[str, Any]
     _origins: Mapping[str, Origin]
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, `summary.json` and `report.html`."""
+    def _output(self) -> Output:
         tables = tables_of(self)
-        write_results(folder, tables, self.summary, features_page(tables, self.summary), self._origins)
+        return Output(tables, self.summary, features_page(tables, self.summary), self._origins)
 
     def __repr__(self) -> str:
         return "\n".join(self.summary["findings"])

@@ -1,6 +1,5 @@
 """`fit_rasch` and its result."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +11,7 @@ import polars as pl
 from itemlab.api import _rasch_checks as checks
 from itemlab.api._provenance import provenance, require_responses
 from itemlab.api._rasch import on_forms, parameters_of
+from itemlab.api._result import Result
 from itemlab.api._survey import with_survey
 from itemlab.bank.calibration import calibration_document
 from itemlab.core.errors import InputError, listing, one_of
@@ -25,7 +25,7 @@ from itemlab.data.table import Source, fold, fold_name
 from itemlab.data.units import units_of
 from itemlab.rasch.measures import Measures
 from itemlab.rasch.residuals import Residuals
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 from itemlab.report.pages import rasch_page
 from itemlab.report.rasch_findings import rasch_findings
 from itemlab.report.winsteps_files import winsteps_files
@@ -47,7 +47,7 @@ _TABLES = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RaschFit:
+class RaschFit(Result):
     """A Rasch calibration. Its tables are named like the files that `write` makes; most are made on first use."""
 
     item_stats: pl.DataFrame
@@ -135,14 +135,13 @@ class RaschFit:
         with workers(self._jobs):
             return checks.components(self._measures, self._residuals, self.summary["settings"]["seed"])
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, `summary.json`, `calibration.json`, `report.html` and Winsteps' three files."""
+    def _output(self) -> Output:
         tables = {name: getattr(self, name) for name in _TABLES}
         summary = self.summary | {"findings": rasch_findings(tables, self.summary)}
         taken = {f"{name}.csv" for name in tables} | {"summary.json", "calibration.json", "report.html"}
         texts = winsteps_files(self._measures, self._responses, taken)
         documents = {"calibration": self.calibration}
-        write_results(folder, tables, summary, rasch_page(tables, summary), self._responses.origins, documents, texts)
+        return Output(tables, summary, rasch_page(tables, summary), self._responses.origins, documents, texts)
 
     def __repr__(self) -> str:
         return "\n".join(rasch_findings({"item_stats": self.item_stats}, self.summary))

@@ -1,6 +1,5 @@
 """`fit_tree` and its result."""
 
-import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
@@ -10,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from itemlab.api._provenance import record, require_seed
+from itemlab.api._result import Result
 from itemlab.api._tree_inputs import TreeInputs, tree_inputs
 from itemlab.core.arrays import Flags, Floats, Ints
 from itemlab.core.errors import InputError, counted, listing, one_of
@@ -26,7 +26,7 @@ from itemlab.passages.tree.document import tree_document
 from itemlab.passages.tree.predictors import Design, encode
 from itemlab.passages.tree.selection import Procedure, Rules, random_folds
 from itemlab.passages.tree.study import Study, look_alikes, r_squared, study, survival
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 from itemlab.report.tree_findings import tree_findings, versus_finding
 from itemlab.report.tree_page import tree_page
 
@@ -35,7 +35,7 @@ _LEAST_TO_REGRESS, _MOST_TERMS = 10, 200  # the cases and terms of the covariate
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class TreeFit:
+class TreeFit(Result):
     """A regression tree, and how well it predicts. Tables and documents are named like the files of `write`."""
 
     fitted: pl.DataFrame
@@ -60,13 +60,12 @@ class TreeFit:
         """The saved models, by name."""
         return {"tree": self.tree} | ({"covariate_model": self.covariate_model} if self.covariate_model else {})
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, the models, `summary.json` and `report.html`. A second tree's files begin with versus_."""
+    def _output(self) -> Output:
         fits = {"": self} | ({"versus_": self.versus} if self.versus else {})
         tables = {prefix + name: own for prefix, fit in fits.items() for name, own in fit.tables().items()}
         documents = {prefix + name: own for prefix, fit in fits.items() for name, own in fit.documents().items()}
         page = tree_page([(fit.tables(), fit.summary) for fit in fits.values()])
-        write_results(folder, tables, self.summary, page, self._origins, documents)
+        return Output(tables, self.summary, page, self._origins, documents)
 
     def __repr__(self) -> str:
         return "\n".join(self.summary["findings"])

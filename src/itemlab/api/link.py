@@ -1,7 +1,6 @@
 """`link` and its result."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +12,7 @@ import polars as pl
 from itemlab.api._bank import described, require_its_reading
 from itemlab.api._cohort import Calibrated, Cohort
 from itemlab.api._provenance import provenance, record
+from itemlab.api._result import Result
 from itemlab.api._survey import with_survey
 from itemlab.api.read_calibration import read_calibration
 from itemlab.bank.administration import Administration
@@ -31,12 +31,12 @@ from itemlab.data.names import respelled
 from itemlab.data.parameter_table import NoParameters
 from itemlab.data.responses import Responses
 from itemlab.report.bank_pages import link_page
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 from itemlab.report.link_findings import link_findings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Link:
+class Link(Result):
     """A new form on a bank's scale. The tables are named like the files that `write` makes."""
 
     constants: pl.DataFrame
@@ -69,11 +69,9 @@ class Link:
             forms = [form for form in self.summary["forms"] if form in new.forms]
             return equate(new, forms, old, self.summary["settings"]["reference"] or list(old.forms)[-1])
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, `summary.json`, the enlarged `calibration.json` and `report.html`."""
+    def _output(self) -> Output:
         tables = tables_of(self) | {"equating": self.equating, "parameters": self.parameters}
-        write_results(
-            folder,
+        return Output(
             tables,
             self.summary,
             link_page(tables, self.summary),

@@ -11,13 +11,14 @@ import numpy as np
 import polars as pl
 
 from itemlab.api._provenance import record
+from itemlab.api._result import Result
 from itemlab.core.arrays import Floats
 from itemlab.core.errors import InputError, counted
 from itemlab.core.output import digest
 from itemlab.core.tables import table
 from itemlab.data.table import Origin
 from itemlab.report.charts import interval_chart
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 from itemlab.report.render import render
 
 HIGH_PARETO_K = 0.7
@@ -27,22 +28,21 @@ _SMALL = 4.0  # a difference in elpd under which its error cannot be trusted (Si
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Ranking:
+class Ranking(Result):
     """`models` has a row for each fit, the best first."""
 
     models: pl.DataFrame
     summary: dict[str, Any]
     _origins: dict[str, Origin]
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write `models.csv`, `summary.json` and `report.html`."""
+    def _output(self) -> Output:
         loss, reach = -pl.col("difference"), _CLEAR * pl.col("difference_se")
         losses = self.models.select("model", loss, low=loss - reach, high=loss + reach, group=pl.lit(""))
         figures = {"losses": interval_chart(losses, "Loss of elpd against the best, with two standard errors")}
         page = render(
             "loo.html", figures, summary=self.summary, findings=self.summary["findings"], models=self.models.to_dicts()
         )
-        write_results(folder, {"models": self.models}, self.summary, page, self._origins)
+        return Output({"models": self.models}, self.summary, page, self._origins)
 
     def __repr__(self) -> str:
         return "\n".join(self.summary["findings"])

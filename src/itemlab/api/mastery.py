@@ -1,6 +1,5 @@
 """`mastery` and its result."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ import polars as pl
 from scipy import sparse
 
 from itemlab.api._provenance import provenance, require_responses
+from itemlab.api._result import Result
 from itemlab.core.arrays import Flags, Ints, ratio, sum_by
 from itemlab.core.errors import InputError, listing, one_of
 from itemlab.core.pool import workers
@@ -19,7 +19,8 @@ from itemlab.data.labels import names_in
 from itemlab.data.responses import Responses
 from itemlab.data.skills import Skills, read_skills
 from itemlab.data.table import Origin, fold_name
-from itemlab.report.chapter import Section, write_chapter
+from itemlab.report.chapter import Section, chapter_output
+from itemlab.report.folder import Output
 from itemlab.report.mastery_sections import mastery_findings, mastery_sections
 from itemlab.validity.mastery.items import standardised_differences
 from itemlab.validity.mastery.model import Scores, fit_classes
@@ -28,7 +29,7 @@ from itemlab.validity.mastery.summaries import notes, parameter_summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mastery:
+class Mastery(Result):
     """The mastery model and its decisions. The tables are named like the files that `write` makes."""
 
     skills: pl.DataFrame
@@ -45,9 +46,8 @@ class Mastery:
         """Its part of a chapter, with small cells suppressed."""
         return mastery_sections(tables_of(self), self.summary)
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, `summary.json`, `report.html` and `tables.xlsx`."""
-        write_chapter(folder, "Mastery", self.sections(), tables_of(self), self.summary, self.origins)
+    def _output(self) -> Output:
+        return chapter_output("Mastery", self.sections(), tables_of(self), self.summary, self.origins)
 
     def __repr__(self) -> str:
         return "\n".join(self.summary["findings"])

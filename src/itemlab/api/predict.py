@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from itemlab.api._provenance import record, require_seed
+from itemlab.api._result import Result
 from itemlab.api.features import Columns, describe
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.core.tables import plain, tables_of
@@ -22,14 +23,14 @@ from itemlab.irt import covariates
 from itemlab.irt.terms import Term
 from itemlab.passages.prediction import tree_predictions
 from itemlab.passages.tree import document as tree_format
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 from itemlab.report.prediction_page import prediction_findings, prediction_page
 
 Levels = dict[str, tuple[str, ...] | None]  # the categories of each feature; None for a number
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Prediction:
+class Prediction(Result):
     """The testlet SDs to expect of new passages. The tables are named like the files that `write` makes."""
 
     predictions: pl.DataFrame
@@ -37,10 +38,9 @@ class Prediction:
     summary: dict[str, Any]
     _origins: Mapping[str, Origin]
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, `summary.json` and `report.html`."""
+    def _output(self) -> Output:
         page = prediction_page(self.predictions, self.summary)
-        write_results(folder, tables_of(self), self.summary, page, self._origins)
+        return Output(tables_of(self), self.summary, page, self._origins)
 
     def __repr__(self) -> str:
         return "\n".join(self.summary["findings"])

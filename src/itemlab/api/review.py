@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from itemlab.api._provenance import record, require_seed
+from itemlab.api._result import Result
 from itemlab.core.errors import InputError
 from itemlab.core.output import MANIFEST, digest
 from itemlab.core.tables import plain
@@ -19,7 +20,8 @@ from itemlab.data.item_map import ItemMap, read_item_map
 from itemlab.data.passages import read_passages
 from itemlab.data.reviews import DECISIONS, read_criteria, read_decisions, read_flagged
 from itemlab.data.table import Origin, Source, fold
-from itemlab.report.chapter import Section, write_chapter
+from itemlab.report.chapter import Section, chapter_output
+from itemlab.report.folder import Output
 from itemlab.report.review_sections import review_findings, review_sections, review_sheets
 from itemlab.report.workbook import Sheet, write_workbook
 from itemlab.validity.review import count_decisions, outcomes
@@ -38,7 +40,7 @@ _DECISIONS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Review:
+class Review(Result):
     """What is for review and, once workbooks are read back, the decisions. The tables are named like their files."""
 
     reviewed: pl.DataFrame
@@ -52,16 +54,20 @@ class Review:
         """Its part of a chapter."""
         return review_sections(self.reviewed, self.counts, self.summary)
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
+    def write(self, folder: str | os.PathLike[str]) -> Path:
         """Write the tables, `summary.json`, `report.html` and `tables.xlsx`; before the review, `review.xlsx` too."""
-        tables, others = {"reviewed": self.reviewed}, {}
         if self._sheets:
             _keep_filled(Path(folder))
+        return self._output().write(folder)
+
+    def _output(self) -> Output:
+        tables, others = {"reviewed": self.reviewed}, {}
+        if self._sheets:
             others[WORKBOOK] = partial(write_workbook, self._sheets)
         else:
             tables |= {"decisions": self.decisions, "counts": self.counts}
-        write_chapter(
-            folder, "Review of items with DIF", self.sections(), tables, self.summary, self.origins, others=others
+        return chapter_output(
+            "Review of items with DIF", self.sections(), tables, self.summary, self.origins, others=others
         )
 
     def __repr__(self) -> str:

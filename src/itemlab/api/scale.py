@@ -1,6 +1,5 @@
 """`scale` and its result."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -9,6 +8,7 @@ import polars as pl
 
 from itemlab.api._bank import cautions, described
 from itemlab.api._provenance import record
+from itemlab.api._result import Result
 from itemlab.api.read_calibration import read_calibration
 from itemlab.bank.administration import Administration
 from itemlab.bank.bank import Bank
@@ -23,7 +23,7 @@ from itemlab.data.item_map import read_item_map
 from itemlab.data.parameter_table import read_weights
 from itemlab.data.table import Source
 from itemlab.report.bank_pages import scale_page
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 
 _RULES = {
     "reach": "A level takes a rounded score at or above its cut.",
@@ -34,7 +34,7 @@ _RULES = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scale:
+class Scale(Result):
     """A calibration with a reported scale. The tables are named like the files that `write` makes."""
 
     conversions: pl.DataFrame
@@ -47,11 +47,9 @@ class Scale:
         """The contents of the new `calibration.json`."""
         return self._bank.document
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, `summary.json`, `calibration.json` and `report.html`."""
+    def _output(self) -> Output:
         tables = tables_of(self)
-        write_results(
-            folder,
+        return Output(
             tables,
             self.summary,
             scale_page(tables, self.summary),

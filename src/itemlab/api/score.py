@@ -1,7 +1,6 @@
 """`score` and its result."""
 
 import math
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +11,7 @@ import polars as pl
 
 from itemlab.api._bank import cautions, described, require_its_reading
 from itemlab.api._provenance import record
+from itemlab.api._result import Result
 from itemlab.api.read_calibration import read_calibration
 from itemlab.api.read_responses import read_responses
 from itemlab.bank.administration import Administration
@@ -34,7 +34,7 @@ from itemlab.data.table import Origin, Source, fold
 from itemlab.data.testlet_pattern import testlets_by
 from itemlab.data.winsteps.control import is_control_file
 from itemlab.report.bank_pages import score_page
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 
 MISFIT = -2.326  # an lz below this is in the lowest 1% of the normal distribution
 
@@ -53,7 +53,7 @@ class _Run:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scores:
+class Scores(Result):
     """New examinees' scores. The tables are named like the files that `write` makes."""
 
     scores: pl.DataFrame
@@ -164,11 +164,10 @@ class Scores:
             )
         return findings
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, `summary.json` and `report.html`."""
+    def _output(self) -> Output:
         tables = {name: getattr(self, name) for name in ("levels", "distribution", "left_out")}
-        write_results(
-            folder, {"scores": self.scores} | tables, self.summary, score_page(tables, self.summary), self._run.origins
+        return Output(
+            {"scores": self.scores} | tables, self.summary, score_page(tables, self.summary), self._run.origins
         )
 
     def __repr__(self) -> str:

@@ -13,6 +13,7 @@ import polars as pl
 from itemlab.api._bank import cautions, described
 from itemlab.api._power import FEWEST, MOST, Study, power_study
 from itemlab.api._provenance import record, require_seed
+from itemlab.api._result import Result
 from itemlab.api.read_calibration import read_calibration
 from itemlab.bank.administration import Administration
 from itemlab.bank.assembly.effects import with_effects
@@ -33,7 +34,7 @@ from itemlab.data.names import respelled
 from itemlab.data.predictions import read_predictions
 from itemlab.data.table import Origin, Source
 from itemlab.irt.model import Model
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 from itemlab.report.simulation_page import simulation_findings, simulation_page
 
 MOST_CELLS = 300_000_000  # persons times items
@@ -41,7 +42,7 @@ _MOST_REPLICATIONS = 100_000
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Simulation:
+class Simulation(Result):
     """Simulated responses, and what the test can do. The tables are named like the files that `write` makes.
 
     `power` and `power_by_testlet` are None without `detect`.
@@ -58,10 +59,9 @@ class Simulation:
     summary: dict[str, Any]
     _origins: Mapping[str, Origin]
 
-    def write(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables, `summary.json` and `report.html`."""
+    def _output(self) -> Output:
         tables = tables_of(self)
-        write_results(folder, tables, self.summary, simulation_page(tables, self.summary), self._origins)
+        return Output(tables, self.summary, simulation_page(tables, self.summary), self._origins)
 
     def __repr__(self) -> str:
         return "\n".join(self.summary["findings"])

@@ -48,7 +48,7 @@ def read_calibration(
     ability_sd
         Of the population, in logits.
     """
-    from itemlab.api._bank import write_bank
+    from itemlab.api._bank import bank_output
 
     settings: dict[str, Any] = {
         "model": model,
@@ -60,5 +60,7 @@ def read_calibration(
         "ability_sd": ability_sd,
     }
     bank = itemlab.read_calibration(source, items=items, sfile=sfile, **settings)
-    say("\n".join(write_bank(bank, output, settings | {"seed": seed})))
+    result = bank_output(bank, settings | {"seed": seed})
+    result.write(output)
+    say("\n".join(result.summary["findings"]))
     show_report(output)

@@ -1,6 +1,5 @@
 """Results as a manual's chapter: sections with numbered tables and figures, as a page and as a workbook."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import ROUND_HALF_UP, Decimal
@@ -14,7 +13,7 @@ import polars as pl
 from itemlab.core.arrays import Flags, Ints
 from itemlab.data.table import Origin
 from itemlab.report.charts import Figure
-from itemlab.report.folder import write_results
+from itemlab.report.folder import Output
 from itemlab.report.render import render
 from itemlab.report.workbook import Sheet, write_workbook
 from itemlab.validity.subtotals import ALL
@@ -178,8 +177,7 @@ def _cell(value: Any, style: str | None, hidden: bool) -> dict[str, Any]:
     return {"value": value, "style": style, "text": HIDDEN if hidden else None if style else str(value or "")}
 
 
-def write_chapter(
-    folder: str | os.PathLike[str],
+def chapter_output(
     title: str,
     sections: Sequence[Section],
     tables: Mapping[str, pl.DataFrame],
@@ -187,8 +185,8 @@ def write_chapter(
     origins: Mapping[str, Origin],
     chapter: int | None = None,
     others: Mapping[str, Callable[[Path], object]] | None = None,
-) -> None:
-    """Write the CSV files, `summary.json`, `report.html` and `tables.xlsx`."""
+) -> Output:
+    """The CSV files, `summary.json`, `report.html` and `tables.xlsx`."""
     laid = lay_out(sections, chapter)
     page = render(
         "chapter.html",
@@ -198,8 +196,7 @@ def write_chapter(
         summary=summary,
         findings=summary["findings"],
     )
-    write_results(
-        folder,
+    return Output(
         tables,
         summary,
         page,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,28 +14,34 @@ from itemlab.core.progress import announce
 from itemlab.data.table import Origin
 
 
-def write_results(
-    folder: str | os.PathLike[str],
-    tables: Mapping[str, pl.DataFrame],
-    summary: dict[str, Any],
-    page: str,
-    origins: Mapping[str, Origin],
-    documents: Mapping[str, dict[str, Any]] | None = None,
-    texts: Mapping[str, str] | None = None,
-    others: Mapping[str, Callable[[Path], object]] | None = None,
-) -> None:
-    """Write everything or nothing. `others` has a function that writes each further file."""
-    announce("Writing the report")
-    files: dict[str, Callable[[Path], object]] = {
-        f"{name}.csv": partial(_write_csv, table) for name, table in tables.items()
-    }
-    files |= {f"{name}.json": partial(write_json, document) for name, document in (documents or {}).items()}
-    files |= {
-        name: partial(Path.write_text, data=text, encoding="utf-8")
-        for name, text in {"report.html": page, **(texts or {})}.items()
-    }
-    files |= others or {}
-    write_folder(Path(folder), files, summary, [origin.path for origin in origins.values() if origin.path])
+@dataclass(frozen=True, slots=True, eq=False)
+class Output:
+    """What a result puts in its folder. `others` has a function that writes each further file."""
+
+    tables: Mapping[str, pl.DataFrame]
+    summary: dict[str, Any]
+    page: str
+    origins: Mapping[str, Origin]
+    documents: Mapping[str, dict[str, Any]] | None = None
+    texts: Mapping[str, str] | None = None
+    others: Mapping[str, Callable[[Path], object]] | None = None
+
+    def write(self, folder: str | os.PathLike[str]) -> Path:
+        """Write everything or nothing."""
+        announce("Writing the report")
+        files: dict[str, Callable[[Path], object]] = {
+            f"{name}.csv": partial(_write_csv, table) for name, table in self.tables.items()
+        }
+        files |= {f"{name}.json": partial(write_json, document) for name, document in (self.documents or {}).items()}
+        files |= {
+            name: partial(Path.write_text, data=text, encoding="utf-8")
+            for name, text in {"report.html": self.page, **(self.texts or {})}.items()
+        }
+        files |= self.others or {}
+        write_folder(
+            Path(folder), files, self.summary, [origin.path for origin in self.origins.values() if origin.path]
+        )
+        return Path(folder)
 
 
 def as_text(text: pl.Expr) -> pl.Expr:

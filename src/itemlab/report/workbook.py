@@ -32,7 +32,7 @@ class Sheet:
 
 
 def write_workbook(sheets: Iterable[Sheet], path: Path) -> None:
-    """Write the sheets in order. For a results folder, pass `partial(write_workbook, sheets)` to `write_results`."""
+    """Write the sheets in order. For a results folder, pass `partial(write_workbook, sheets)` to `Output`."""
     import xlsxwriter  # slow to import, and most commands write no workbook
 
     content, taken = BytesIO(), {"history"}  # a name that Excel keeps for itself
