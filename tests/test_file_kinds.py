@@ -58,7 +58,7 @@ def test_spss_declares_missing_values_for_each_variable(tmp_path):
     responses = itemlab.read_responses(path, ITEMS)
     assert scores(responses) == [[1, 0, 2], [-1, -1, 1], [1, 1, -1]]
     assert responses.persons["sex"].to_list() == ["1", None, "2"]
-    assert "Declared missing in the file, so left out: -9 (1 times)" in responses.describe()
+    assert "Declared missing in the file, so left out: -9 (1 time)" in responses.describe()
     omitting = itemlab.read_responses(path, ITEMS, omitted=98)
     assert scores(omitting)[1] == [-1, 0, 1]
     assert "does not occur" not in omitting.describe()
@@ -81,7 +81,7 @@ def test_score_honours_declared_values(tmp_path):
     assert left_out != wrong
     assert thetas(spss) == thetas(stata) == left_out
     assert thetas(spss, omitted=9) == thetas(stata, omitted=".a") == wrong
-    assert "left out: .A (1 times)" in repr(itemlab.score(stata, PARAMETERS, prior_mean=0, prior_sd=1))
+    assert "left out: .A (1 time)" in repr(itemlab.score(stata, PARAMETERS, prior_mean=0, prior_sd=1))
 
 
 def test_ids_in_a_pandas_index_are_found(tmp_path):

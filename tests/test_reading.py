@@ -151,7 +151,7 @@ def test_forms_have_their_own_items_and_keys(read):
     text = "person,Q1,Q2,Q3,Q4\n1,A,,,A\n2,A,,D,\n3,B,,,B\n"
     responses = read(text, FORMS, persons="id,Form\n3,y\n2,Y\n1,X\n4,X\n")
     assert scores(responses) == [[1, 0, -1, 1], [0, -1, 1, 0], [1, -1, 0, 0]]
-    assert (responses.blanks.omitted, responses.blanks.not_presented) == (3, 3)
+    assert (responses.blanks.wrong, responses.blanks.not_presented) == (3, 3)
     for persons, message in (
         (None, "does not say who took which"),
         ("id,form\n1,X\n2,X\n3,Y\n", "line 3: item Q3 is answered"),

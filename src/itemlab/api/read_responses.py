@@ -2,8 +2,9 @@
 
 import os
 
-from itemlab.data.read import Codes, read
+from itemlab.data.read import read
 from itemlab.data.responses import Responses
+from itemlab.data.rules import Codes, Rules
 from itemlab.data.table import Source
 
 
@@ -19,6 +20,9 @@ def read_responses(
     blank: str | None = None,
     omitted: Codes = (),
     missing: Codes = (),
+    not_reached: Codes = (),
+    not_presented: Codes = (),
+    not_reached_as: str | None = None,
 ) -> Responses:
     """Read, check and score responses.
 
@@ -45,16 +49,21 @@ def read_responses(
         "wrong" or "missing", for a blank on an item that the person was given. By default it is wrong on a keyed
         item and missing on a scored one. An item that was not presented is never scored.
     omitted
-        Codes that are scored wrong.
+        Codes that are scored wrong, such as B for a blank essay. A keyed item's options are never taken for codes.
     missing
         Codes that are left out.
+    not_reached
+        Codes for an item that the person did not get to. Blanks after the last answer on a form need no code.
+    not_presented
+        Codes for an item that the person was not given, which is never scored.
+    not_reached_as
+        "wrong" or "missing", for all that were not reached. By default a code is wrong, and a blank follows `blank`.
 
     Raises
     ------
     InputError
         Naming the place and the cause, if the input cannot be used as it is.
     """
-
-    return read(
-        responses, items, persons, data, testlet_column, testlet_pattern, string_column, blank, omitted, missing
-    )
+    codes = {"omitted": omitted, "missing": missing, "not_reached": not_reached, "not_presented": not_presented}
+    rules = Rules.of({"blank": blank, "not_reached_as": not_reached_as, **codes})
+    return read(responses, items, persons, data, testlet_column, testlet_pattern, string_column, rules)

@@ -27,8 +27,8 @@ from itemlab.data.batches import Batches, Indivisible
 from itemlab.data.item_map import read_item_map
 from itemlab.data.marking import Marker
 from itemlab.data.names import resembling, respelled
-from itemlab.data.read import Codes, code_tokens
 from itemlab.data.responses import Responses
+from itemlab.data.rules import Codes, code_tokens
 from itemlab.data.strings import Strings
 from itemlab.data.table import Origin, Source, fold
 from itemlab.data.testlet_pattern import testlets_by

@@ -1,8 +1,8 @@
 """Options that several commands share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -31,7 +31,24 @@ Codes = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_def
 
 @Parameter(name="*", group="Reading")
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class Counting:
+    blank: Literal["wrong", "missing"] | None = None
+    """How a blank on a presented item counts. By default: wrong if the item is keyed, missing if it is scored."""
+    omitted: Codes = ()
+    """A code that is scored wrong. May be repeated."""
+    missing: Codes = ()
+    """A code that is left out. May be repeated."""
+    not_reached: Codes = ()
+    """A code for an item that the person did not get to. May be repeated."""
+    not_presented: Codes = ()
+    """A code for an item that the person was not given, which is never scored. May be repeated."""
+    not_reached_as: Literal["wrong", "missing"] | None = None
+    """How that code, and blanks after a person's last answer, count. By default: wrong, and as any other blank."""
+
+
+@Parameter(name="*", group="Reading")
+@dataclass(frozen=True, kw_only=True)
+class Reading(Counting):
     items: Path | None = None
     """The item map: a file with item and testlet, and optionally key, max_score, role, form, position."""
     persons: Path | None = None
@@ -44,12 +61,12 @@ class Reading:
     """A regular expression whose group takes the testlet from an item's name."""
     string_column: str | None = None
     """The column of response strings such as ABDC.A, if it is not named responses or answers."""
-    blank: Literal["wrong", "missing"] | None = None
-    """How a blank on a presented item counts. By default: wrong if the item is keyed, missing if it is scored."""
-    omitted: Codes = ()
-    """A code that is scored wrong. May be repeated."""
-    missing: Codes = ()
-    """A code that is left out. May be repeated."""
+
+    def over(self, stored: dict[str, Any]) -> "Reading":
+        """With a calibration's rules for blanks and codes, wherever these options are silent."""
+        from itemlab.data.rules import Rules
+
+        return replace(self, **Rules.of(vars(self)).over(Rules.of(stored)).settings)
 
     def read(self, path: Path) -> "Responses":
         """Read the responses, and echo what was read."""
@@ -59,4 +76,4 @@ class Reading:
         return responses
 
 
-NO_OPTIONS = Reading()
+NO_OPTIONS, NO_RULES = Reading(), Counting()

@@ -1,15 +1,14 @@
 """A wide or long response table as rows of answers, not yet scored."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from itemlab.core.arrays import Ints, slices, starts
+from itemlab.core.arrays import Flags, Ints, slices, starts
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.core.tables import labels
-from itemlab.data.declared import declared_codes
 from itemlab.data.item_map import ITEM_COLUMNS, ItemMap, token
 from itemlab.data.names import refuse_totals
 from itemlab.data.persons import (
@@ -22,10 +21,11 @@ from itemlab.data.persons import (
 )
 from itemlab.data.rows import Rows
 from itemlab.data.strings import Strings
-from itemlab.data.table import Source, Table, fold, fold_name, is_workbook, read_table
+from itemlab.data.table import DECLARED, Source, Table, fold, fold_name, is_workbook, read_table
 
 MOST_RESPONSES = 200_000_000
 MOST_TOKENS = 2_000
+NO_ANSWER = "(NO ANSWER)"  # the token of a blank that a Winsteps control file scores wrong
 # In order of preference: a bare `id` beside another of these is usually a row number.
 PERSON_COLUMNS = (
     *(who + end for who in ("person", "student", "examinee", "candidate") for end in ("", "_id", "id")),
@@ -52,6 +52,40 @@ class Answers:
         """Where an entry of `rows.values` stands in the table."""
         person = int(np.searchsorted(self.rows.start, entry, side="right")) - 1
         return self.table.place(int(self.table_rows[person if self.layout == "wide" else entry]))
+
+    def counts(self, n_items: int) -> Ints:
+        """How often each item has each token."""
+        return self.rows.counts(n_items * len(self.tokens)).reshape(n_items, -1)
+
+    def only(self, tokens: Flags, n_items: int) -> "Answers":
+        """With just the answers whose token is marked."""
+        if tokens.all():
+            return self
+        kept = np.tile(tokens, n_items)
+        table_rows = self.table_rows if self.layout == "wide" else self.table_rows[kept[self.rows.values]]
+        return replace(self, rows=self.rows.recode(np.where(kept, np.arange(len(kept)), -1)), table_rows=table_rows)
+
+    def renamed(self, words: Mapping[tuple[int, str], str], n_items: int) -> "Answers":
+        """With another token for some answers, which are known by item and token."""
+        if not words:
+            return self
+        tokens = in_order({*self.tokens, *words.values()})
+        number = {word: k for k, word in enumerate(tokens)}
+        new = np.tile([number[word] for word in self.tokens], (n_items, 1))
+        for (item, old), word in words.items():
+            new[item, self.tokens.index(old)] = number[word]
+        new += len(tokens) * np.arange(n_items)[:, None]
+        return replace(self, rows=self.rows.recode(new.ravel()), tokens=tokens)
+
+
+def in_order(tokens: Iterable[str]) -> list[str]:
+    """The blank first, and 2 before 10."""
+    return sorted(tokens, key=lambda word: (len(word), word))
+
+
+def declared_codes(tokens: Iterable[str]) -> dict[str, str]:
+    """The tokens that their file declares missing, each with its code."""
+    return {word: token(word.removesuffix(DECLARED)) for word in tokens if word.endswith(DECLARED)}
 
 
 def long_columns(header: list[str]) -> list[int]:
@@ -140,7 +174,7 @@ def answer_tokens(table: Table, columns: list[int]) -> tuple[list[str], Ints]:
         )
     words = [token(text) for text in [*texts, None]]
     # A declared code is listed as well, so that it is seen to occur when a calibration has a rule for it.
-    tokens = sorted({*words, *declared_codes(words).values()}, key=lambda word: (len(word), word))
+    tokens = in_order({*words, *declared_codes(words).values()})
     number = {word: k for k, word in enumerate(tokens)}
     return tokens, np.array([number[word] for word in words], np.uint32)
 

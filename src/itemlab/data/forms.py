@@ -1,5 +1,6 @@
 """Which items each person was given: from the map, from a form column, or from the pattern of blanks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from itemlab.core.arrays import Flags, Ints, members
 from itemlab.core.errors import InputError, listing
 from itemlab.data.answers import FORM_COLUMNS, Answers
 from itemlab.data.form_inference import MOST_FORMS, containing, discover, rates, within_testlets
-from itemlab.data.item_map import ItemMap, token
+from itemlab.data.item_map import ItemMap, Placement, token
 from itemlab.data.rows import Rows, distinct_rows
 from itemlab.data.table import fold, fold_name
 
@@ -30,11 +31,23 @@ class Forms:
 
     def order(self, form: int, item_map: ItemMap) -> Ints:
         """A form's items as they were presented: by `position`, or else as the map lists them."""
-        rows = [p for p in item_map.placements if self.items[form, p.item] and p.form in (None, self.names[form])]
-        rows = rows if self.source == "the item map" else [p for p in item_map.placements if self.items[form, p.item]]
-        if all(p.position is not None for p in rows):
-            rows.sort(key=lambda p: p.position or 0)
-        return np.array(list(dict.fromkeys(p.item for p in rows)), np.int64)
+        return _in_order(item_map.placements, self.names[form], self.items[form])
+
+
+def _in_order(placements: Sequence[Placement], form: str, items: Flags) -> Ints:
+    rows = [p for p in placements if items[p.item] and p.form in (None, form)]
+    if all(p.position is not None for p in rows):
+        rows.sort(key=lambda p: p.position or 0)
+    return np.array(list(dict.fromkeys(p.item for p in rows)), np.int64)
+
+
+def places(placements: Sequence[Placement], forms: Sequence[str], items: Flags) -> Ints:
+    """Each item's turn on each form, or -1; then a row of -1, for persons of no known form."""
+    place = np.full((len(forms) + 1, items.shape[1]), -1, np.int64)
+    for k, form in enumerate(forms):
+        order = _in_order(placements, form, items[k])
+        place[k, order] = np.arange(len(order))
+    return place
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -158,6 +171,6 @@ def _declared(
         )
         raise InputError(
             f"{answers.place(off_form[0])}: {cause}. Check the forms in {item_map.origin.name}; if a code marks "
-            "items that were not presented, name it with --missing."
+            "items that were not presented, name it with --not-presented."
         )
     return Forms(tuple(names), items, of_person, "the item map", None if labels is None else labels.name), given

@@ -1,11 +1,12 @@
 """What a key means, and whether the keys fit the answers."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
 from itemlab.core.arrays import Ints
-from itemlab.core.errors import InputError, listing
+from itemlab.core.errors import InputError, counted, listing
 from itemlab.data.answers import Answers
 from itemlab.data.item_map import ItemMap, token
 
@@ -24,9 +25,20 @@ def right_options(key: str, tokens: list[str], counts: Ints) -> tuple[str, ...]:
     single = sum(n for word, n in used.items() if len(word) == 1) >= (1 - _COMMON) * total
     lettered = all(re.fullmatch(r"[A-H\W]+", word) for word, n in used.items() if n > _COMMON * total)
     spellings = [word for word in used if _parts(word, lettered) == _parts(whole, lettered)]
+    if re.search(r"\||\sOR\s", whole) and not any("|" in word for word in spellings):
+        spellings = []  # the key says 'or', so marking both is a multiple mark
     if sum(used[word] for word in spellings) > _COMMON * total:
         return tuple(sorted({whole, *spellings}))
     return tuple(sorted(_parts(whole, single)))
+
+
+def possible_options(item_map: ItemMap) -> list[set[str]]:
+    """For each item, whatever its keys may turn out to name."""
+    options: list[set[str]] = [set() for _ in item_map.names]
+    for placement in item_map.placements:
+        if key := token(placement.key):
+            options[placement.item] |= {key, *_parts(key, bool(re.fullmatch("[A-H]+", key)))}
+    return options
 
 
 def stated_options(key: str, item: str, source: str) -> tuple[str, ...]:
@@ -75,7 +87,13 @@ def check_keys(answers: Answers, item_map: ItemMap, counts: Ints, keys: list[tup
     odd = [k for k in np.flatnonzero(by_token) if tokens[k] not in right and re.fullmatch(r"-?\d{1,3}|\W", tokens[k])]
     if not odd or keyed.sum() < 10:
         return []
-    named = listing(f"{tokens[k]} ({by_token[k]:,} times)" for k in sorted(odd, key=lambda k: -by_token[k]))
-    return [
-        f"Scored wrong, though no item has it as its key: {named}. If one means not presented, name it with --missing."
-    ]
+    return [stray_note((tokens[k], by_token[k]) for k in sorted(odd, key=lambda k: -by_token[k]))]
+
+
+def stray_note(counts: Iterable[tuple[str, int]]) -> str:
+    """For answers to keyed items that look like codes."""
+    named = listing(f"{word} ({counted(n, 'time')})" for word, n in counts)
+    return (
+        f"Scored wrong, though no item has it as its key: {named}. If one is a code, name it with --not-presented, "
+        "--not-reached or --missing."
+    )

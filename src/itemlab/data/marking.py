@@ -10,12 +10,15 @@ import numpy as np
 from itemlab.core.arrays import Flags, Ints
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.data.answers import Answers
+from itemlab.data.blanks import Sittings
 from itemlab.data.cells import Cells
-from itemlab.data.declared import declared_note, with_declared
+from itemlab.data.codes import declared_note, sort_codes
+from itemlab.data.keys import stray_note
 from itemlab.data.presented import KnownForms
 from itemlab.data.responses import Responses
 from itemlab.data.rows import Rows
-from itemlab.data.scoring import score_values, with_omissions
+from itemlab.data.rules import Kind, Rules
+from itemlab.data.scoring import NAME_THE_CODE, score_values
 
 Keys = Mapping[str | None, tuple[str, ...]]  # an item's right options by form; under None, on any other form
 
@@ -32,17 +35,22 @@ class Marker:
     max_score: Ints
     keys: Sequence[Keys]
     forms: KnownForms
-    blank: str | None
-    omitted: set[str]
-    missing: set[str]
-    n_omitted: int = 0
+    blank: str | None = None
+    omitted: set[str] = field(default_factory=set)
+    missing: set[str] = field(default_factory=set)
+    rules: Rules = field(default_factory=lambda: Rules.of({}))
+    place: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # see `forms.places`
+    n_omitted: int = 0  # all that are scored 0 without an answer, whether they were reached or not
+    n_not_reached: int = 0
     chosen: Counter[str] = field(default_factory=Counter)  # the answers to keyed items
 
     def __post_init__(self) -> None:
         self.keyed: Flags = np.array([bool(keys) for keys in self.keys])
-        self.wrong = (
-            self.keyed if self.blank is None else np.full(len(self.names), self.blank == "wrong")
-        ) & self.forms.counted
+        self.rules = self.rules.over(Rules.of({"blank": self.blank, "omitted": self.omitted, "missing": self.missing}))
+        if not len(self.place):
+            self.place = np.full((len(self.forms.names) + 1, len(self.names)), -1)
+        self.wrong = self.rules.wrong_if_blank(self.keyed) & self.forms.counted
+        self._options = [{option for key in keys.values() for option in key} for keys in self.keys]
         self._assumed, self._unproven, self._scored, self._answered, self._right = np.zeros(
             (5, len(self.names)), np.int64
         )
@@ -51,11 +59,11 @@ class Marker:
 
     def mark(self, answers: Answers, columns: Flags | None) -> tuple[Cells, Ints]:
         """The scores, and each person's form or -1. `columns` says which items a wide file has."""
+        answers, kinds = sort_codes(answers, self.rules, self._options)
         tokens, n_items = answers.tokens, len(self.names)
-        item, word = np.divmod(np.arange(n_items * len(tokens)), len(tokens))
-        counts = answers.rows.counts(len(item)).reshape(n_items, -1)
-        omitted, missing = with_declared(tokens, self.omitted, self.missing)
-        skips, coded = np.isin(tokens, ["", *omitted]), np.isin(tokens, list(missing))
+        counts, blank, coded = answers.counts(n_items), kinds == Kind.BLANK, kinds >= Kind.MISSING
+        skips = (kinds != Kind.ANSWER) & ~coded
+        self.n_not_reached += int(counts[:, kinds == Kind.NOT_REACHED].sum())
         self._left_out.update({tokens[k]: int(counts[:, k].sum()) for k in np.flatnonzero(coded)})
         value = score_values(tokens)
         strange = (counts > 0) & ~(skips | coded) & (self.forms.counted & ~self.keyed)[:, None]
@@ -63,8 +71,8 @@ class Marker:
             raise InputError(
                 f"{answers.place(int(np.argmax(answers.rows.values == i * len(tokens) + k)))}, item "
                 f"{self.names[i]}: {tokens[k]} "
-                f"is not one of its scores in {self.source}, which run from 0 to {self.max_score[i]}. If it is a code, "
-                "name it with --missing or --omitted; if it is an option, give the keys with --items."
+                f"is not one of its scores in {self.source}, which run from 0 to {self.max_score[i]}. "
+                f"{NAME_THE_CODE}; if it is an option, give the keys with --items."
             )
         self.chosen.update(
             {
@@ -75,17 +83,13 @@ class Marker:
         )
 
         def only(kind: Flags) -> Rows | None:
-            return (
-                answers.rows.recode(np.where(kind[word], np.arange(len(item)), -1)) if counts[:, kind].any() else None
-            )
+            return answers.only(kind, n_items).rows if counts[:, kind].any() else None
 
-        blank = np.arange(len(tokens)) == 0
-        rows = only(~(blank | coded)) if counts[:, blank | coded].any() else answers.rows
-        rows = rows if rows is not None else answers.rows.recode(np.full(len(item), -1))
+        rows = answers.only(~(blank | coded), n_items).rows if counts[:, blank | coded].any() else answers.rows
         labelled = self.forms.labelled(answers.persons["form"]) if "form" in answers.persons else np.full(len(rows), -1)
         self._check_forms(answers, rows, labelled)
-        rows, form = self._with_blanks(rows, len(tokens), labelled, columns, only(blank), only(coded))
-        self.n_omitted += int(rows.counts(len(item)).reshape(n_items, -1)[:, skips].sum())
+        rows, form = self._with_blanks(rows, tokens, kinds, labelled, columns, only(blank), only(coded))
+        self.n_omitted += int(rows.counts(counts.size).reshape(n_items, -1)[:, skips].sum())
 
         versions = sorted({(i, key) for i, keys in enumerate(self.keys) for key in keys.values() or [()]})
         score = np.array(
@@ -108,34 +112,55 @@ class Marker:
     def remark(self, responses: Responses) -> tuple[Cells, Ints]:
         """Responses that were read for an analysis, with each blank decided afresh if their batch had a say in it."""
         options, n_tokens, forms = responses.options, len(responses.options.tokens), responses.forms
-        if responses.item_map.forms or not (self.wrong.any() or len(self.forms.names) > 1):
-            self.n_omitted = responses.blanks.omitted
+        if responses.item_map.forms or not self._needs_forms:
+            self.n_omitted, self.n_not_reached = responses.blanks.wrong, responses.blanks.not_reached
             return responses.cells, forms.of_person if responses.item_map.forms else np.full(responses.n_persons, -1)
+        for own in options.rows, options.missing:
+            if own is not None and (unreached := options.kinds == Kind.NOT_REACHED).any():
+                self.n_not_reached += int(unreached[own.values % n_tokens].sum())
         codes = np.arange(options.score.size)
         rows = options.rows.recode(np.where(codes % n_tokens, codes, -1))
         labelled = self.forms.labelled(responses.persons[forms.column]) if forms.column else np.full(len(rows), -1)
         rows, form = self._with_blanks(
-            rows, n_tokens, labelled, np.ones(len(self.names), bool), options.blanks, options.missing
+            rows,
+            options.tokens,
+            options.kinds,
+            labelled,
+            np.ones(len(self.names), bool),
+            options.blanks,
+            options.missing,
         )
         self.n_omitted = int(rows.counts(len(codes)).reshape(-1, n_tokens)[:, options.omitted].sum())
         return Cells.of(rows, np.repeat(options.item, n_tokens), options.score.ravel(), len(self.names)), form
 
+    @property
+    def _needs_forms(self) -> bool:
+        """Whether a score can depend on what a person was given."""
+        return bool(self.wrong.any() or self.rules.not_reached_as or len(self.forms.names) > 1)
+
     def _with_blanks(
-        self, rows: Rows, n_tokens: int, labelled: Ints, columns: Flags | None, listed: Rows | None, coded: Rows | None
+        self,
+        rows: Rows,
+        tokens: list[str],
+        kinds: Ints,
+        labelled: Ints,
+        columns: Flags | None,
+        listed: Rows | None,
+        coded: Rows | None,
     ) -> tuple[Rows, Ints]:
         """Add the omissions. `listed` holds a long file's blank rows, and `coded` the answers that are left out."""
-        if not self.wrong.any() and len(self.forms.names) < 2:
+        if not self._needs_forms:
             return rows, labelled
+        n_tokens = len(tokens)
         items = [Rows(own.start, own.values // np.uint32(n_tokens)) for own in (rows, listed, coded) if own is not None]
         if listed is not None and columns is None and len(self.forms.names) > 1:
             labelled = np.where((labelled < 0) & (rows.sizes > 0), self.forms.listed_form(items), labelled)
         shown = self.forms.presented(items[0], labelled, columns)
-        if not self.wrong.any():
-            return self.forms.without_trials(rows, n_tokens, shown.form), shown.form
-        self._assumed += shown.assumed
-        self._unproven += shown.unproven
-        self._n_undecided += shown.n_undecided
-        if listed is not None:
+        if self.wrong.any():
+            self._assumed += shown.assumed
+            self._unproven += shown.unproven
+            self._n_undecided += shown.n_undecided
+        if listed is not None and self.wrong.any():
             kept = (self.forms.shows_blanks(rows.sizes + listed.sizes) & (rows.sizes > 0))[
                 listed.owners()
             ] & self.wrong[listed.values // n_tokens]
@@ -143,7 +168,9 @@ class Marker:
             values = np.concatenate([rows.values, listed.values[kept]])
             order = np.lexsort([values, person])
             rows = Rows(np.searchsorted(person[order], np.arange(len(rows) + 1)), values[order])
-        rows = with_omissions(rows, n_tokens, shown.given, np.flatnonzero(self.wrong), coded)
+        sittings = Sittings(shown.given, shown.form, self.place, coded, tokens, kinds)
+        rows, n_unreached, _ = sittings.settle(rows, self.wrong, self.rules.not_reached_as)
+        self.n_not_reached += n_unreached
         return self.forms.without_trials(rows, n_tokens, shown.form), shown.form
 
     def _check_forms(self, answers: Answers, rows: Rows, form: Ints) -> None:
@@ -217,7 +244,7 @@ class Marker:
                 "presented, give an item map without it, with --items; if all skipped it, add --blank wrong."
             )
         odd = [
-            f"{word} ({n:,} times)"
+            (word, n)
             for word, n in self.chosen.most_common()
             if word not in right and re.fullmatch(r"-?\d{1,3}|\W|[F-Z]|#\S+", word)
         ]
@@ -225,8 +252,7 @@ class Marker:
         notes = [
             (
                 odd,
-                f"Scored wrong, though no item has it as its key: {listing(odd)}. If one means not presented, "
-                "name it with --missing.",
+                stray_note(odd),
             ),
             (len(failed), f"Nobody chose the key of {listing(failed)}. Check the keys, and how the options are coded."),
             (
@@ -236,4 +262,4 @@ class Marker:
                 "items with --items.",
             ),
         ]
-        return [text for applies, text in notes if applies] + declared_note(self._left_out, self.omitted | self.missing)
+        return [text for applies, text in notes if applies] + declared_note(self._left_out, self.rules.codes)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from itemlab.core.arrays import Flags, Ints, members, starts
+from itemlab.core.arrays import Flags, Ints, members
 from itemlab.data.form_inference import containing
 from itemlab.data.forms import Given, form_label
 from itemlab.data.rows import Rows, distinct_rows
@@ -97,7 +97,7 @@ class KnownForms:
             return rows
         person = rows.owners()
         kept = ~self.trials[form[person], rows.values // n_tokens] | (form[person] < 0)
-        return Rows(starts(kept)[rows.start], rows.values[kept])
+        return rows.where(kept)
 
     def shows_blanks(self, n_rows: Ints) -> Flags:
         """Whether a long file's blank rows add to what persons with this many rows were given."""

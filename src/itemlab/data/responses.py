@@ -7,24 +7,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from itemlab.core.arrays import Flags
+from itemlab.core.arrays import Flags, Ints
 from itemlab.core.errors import counted, listing
+from itemlab.data.blanks import Blanks
 from itemlab.data.cells import Cells
 from itemlab.data.forms import Forms
 from itemlab.data.groups import find_column, no_such_column
 from itemlab.data.item_map import ItemMap
+from itemlab.data.rules import Rules
 from itemlab.data.scoring import Options
 from itemlab.data.table import Origin, Table
 from itemlab.data.winsteps.run import Run
-
-
-@dataclass(frozen=True, slots=True)
-class Blanks:
-    """Cells without an answer, by kind, among persons who answered something."""
-
-    omitted: int  # scored wrong
-    missing: int  # on the person's form, and left out
-    not_presented: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +44,18 @@ class Responses:
     def n_items(self) -> int:
         return self.cells.n_items
 
+    @property
+    def rules(self) -> Rules:
+        """How blanks and codes were read."""
+        return Rules.of(self.settings)
+
+    @cached_property
+    def highest(self) -> Ints:
+        """Each item's highest possible score: its `max_score`, or else the highest that occurs, and at least 1."""
+        cells, highest = self.cells, np.maximum(self.item_map.max_score, 1)
+        np.maximum.at(highest, cells.category_item, cells.category_score)
+        return highest
+
     @cached_property
     def varies(self) -> Flags:
         """The items on which persons differ."""
@@ -65,9 +70,9 @@ class Responses:
 
     def describe(self, *, names: bool = True) -> str:
         """What was read, in a few lines. A report leaves out the `names` that the map lacks, since one may be an id."""
-        item_map, blanks, scores = self.item_map, self.blanks, self.cells.category_score
+        item_map, scores = self.item_map, self.cells.category_score
         kinds = {
-            "keyed": item_map.keyed.sum(),
+            "scored from raw answers": item_map.keyed.sum(),
             "graded": (self.cells.n_categories > 2).sum(),
             "field-test": (~item_map.operational).sum(),
             "stand-alone": (item_map.testlet < 0).sum(),
@@ -77,8 +82,7 @@ class Responses:
             f"Read {counted(self.n_persons, 'person')}, {counted(self.n_items, 'item')}{f' ({detail})' * bool(detail)} "
             f"and {counted(len(item_map.testlets), 'testlet')}; item scores run from {np.min(scores)} to "
             f"{np.max(scores)}.",
-            f"Blanks: {blanks.omitted:,} omitted (scored wrong), {blanks.missing:,} missing (left out), "
-            f"{blanks.not_presented:,} not presented.",
+            self.blanks.describe(),
         ]
         if len(self.forms.names) != 1:
             found = f"{len(self.forms.names):,} forms, known from {self.forms.source}."

@@ -26,6 +26,11 @@ class Rows:
     def of(cls, rows: Sequence[Ints]) -> "Rows":
         return cls(starts([len(row) for row in rows]), np.concatenate([[], *rows]).astype(np.uint32))
 
+    @classmethod
+    def stacked(cls, parts: Sequence["Rows"]) -> "Rows":
+        """The rows of each part in turn."""
+        return cls(starts(np.concatenate([own.sizes for own in parts])), np.concatenate([own.values for own in parts]))
+
     def __len__(self) -> int:
         return len(self.start) - 1
 
@@ -63,6 +68,16 @@ class Rows:
     def recode(self, recode: Ints) -> "Rows":
         """All rows, recoded as in `take`."""
         return self.take(np.arange(len(self)), recode)
+
+    def where(self, kept: Flags) -> "Rows":
+        """All rows, with only the values that are marked."""
+        return Rows(starts(kept)[self.start], self.values[kept])
+
+    def furthest(self, place: Ints, form: Ints, counted: Flags) -> Ints:
+        """Each row's highest `place[form[row], item]`, or -1, among its values `item * len(counted) + token`."""
+        out, item = np.empty(len(self), np.int64), np.where(counted, np.arange(place.shape[1])[:, None], -1).ravel()
+        _furthest(self.start, self.values, item, place, np.asarray(form % len(place), np.int64), out)
+        return out
 
     def without_empty(self) -> tuple["Rows", Ints]:
         """The rows that hold something, and which they are."""
@@ -180,6 +195,16 @@ def _total(start: Ints, values: Ints, weight: Floats, out: Floats) -> None:
         for at in range(np.uint64(start[row]), np.uint64(start[row + 1])):
             total += weight[values[at]]
         out[row] = total
+
+
+@kernel("i* u4* i* i** i* i*")
+def _furthest(start: Ints, values: Ints, item: Ints, place: Ints, form: Ints, out: Ints) -> None:
+    for row in range(len(out)):
+        own, last = place[form[row]], -1
+        for at in range(np.uint64(start[row]), np.uint64(start[row + 1])):
+            if item[values[at]] >= 0:
+                last = max(last, own[np.uint64(item[values[at]])])
+        out[row] = last
 
 
 @kernel("u4* i*")

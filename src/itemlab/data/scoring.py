@@ -6,15 +6,18 @@ from typing import NoReturn
 
 import numpy as np
 
-from itemlab.core.arrays import Index, Ints, slices, starts
+from itemlab.core.arrays import Index, Ints
 from itemlab.core.errors import InputError, listing
 from itemlab.data.answers import Answers
-from itemlab.data.forms import Forms, Given
+from itemlab.data.blanks import Blanks, Sittings
+from itemlab.data.forms import Forms, find_forms, places
 from itemlab.data.item_map import HIGHEST_SCORE, ItemMap
 from itemlab.data.keys import check_keys, right_options
 from itemlab.data.rows import Rows
+from itemlab.data.rules import Kind, Rules
 
 MOST_CATEGORIES = 32
+NAME_THE_CODE = "If it is a code, name it with --omitted (scored 0), --missing, --not-reached or --not-presented"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -29,31 +32,35 @@ class Options:
     item: Ints  # of each version
     key: list[tuple[str, ...]]  # of each version; empty if the item came scored
     score: Ints  # [version, token]
-    omitted: list[int]  # the tokens that are omissions
+    omitted: list[int]  # the tokens that are scored 0 without being an answer
     version: list[int]  # of each row of the item map
     notes: list[str]
-    blanks: Rows | None = None  # those that a long file lists, as item * len(tokens)
-    missing: Rows | None = None  # the answers with a code that is left out, numbered likewise
+    kinds: Ints  # of each token
+    blanks: Rows | None  # those that a long file lists, as item * len(tokens)
+    missing: Rows | None  # the answers with a code that is left out, numbered likewise
 
 
-def score_answers(
-    answers: Answers,
-    item_map: ItemMap,
-    forms: Forms,
-    given: Given,
-    *,
-    omitted: set[str],
-    blank: str | None,
-    missing: Rows | None,
-) -> Options:
-    """Score every answer, and add an omission for each blank that counts as wrong and is not coded as `missing`."""
-    tokens, n_items = answers.tokens, len(item_map.names)
-    counts = answers.rows.counts(n_items * len(tokens)).reshape(n_items, -1)
-    explicit_blanks = counts[:, 0].any()
-    skips = [k for k, word in enumerate(tokens) if k == 0 or word in omitted]
-    counts[:, skips] = 0
+def score_answers(answers: Answers, kinds: Ints, item_map: ItemMap, rules: Rules) -> tuple[Options, Forms, Blanks]:
+    """Find the forms, score every answer, and add a 0 for each blank that counts as wrong. `kinds` are by token."""
+    tokens, n_items, keyed = answers.tokens, len(item_map.names), item_map.keyed
+    counts = answers.counts(n_items)
+
+    def cells_of(*wanted: Kind) -> Rows | None:
+        own = np.isin(kinds, wanted)
+        return answers.only(own, n_items).rows if counts[:, own].any() else None
+
+    listed, unpresented = cells_of(Kind.BLANK), cells_of(Kind.NOT_PRESENTED)
+    unreached_codes = [Kind.NOT_REACHED] * (rules.not_reached_as == "missing")
+    coded = cells_of(Kind.MISSING, Kind.NOT_PRESENTED, *unreached_codes)
+    shown = answers.only(kinds < Kind.MISSING, n_items)
+    if not len(shown.rows.values):
+        raise InputError(
+            f"{answers.table.origin.name} holds no answers to the items of {item_map.origin.name}. Check the file."
+        )
+    forms, given = find_forms(shown, item_map, skips_are_omissions=rules.blank == "wrong")
+    n_coded_unreached = int(counts[:, kinds == Kind.NOT_REACHED].sum())
+    counts = counts * (kinds == Kind.ANSWER)
     score = np.zeros(counts.shape, np.int64)
-    keyed = item_map.keyed
     score[~keyed] = _Scores(answers, item_map, counts).checked()[~keyed]
 
     placed = [(p.item, right_options(p.key, tokens, counts[p.item]) if p.key else ()) for p in item_map.placements]
@@ -66,53 +73,31 @@ def score_answers(
     notes = check_keys(answers, item_map, counts, keys)
     score = score[item]
     for version, key in enumerate(keys):
-        score[version, [k for k, word in enumerate(tokens) if key and word in key]] = max(
-            item_map.max_score[item[version]], 1
-        )
-    score[:, skips] = 0
+        score[version, [k for k, word in enumerate(tokens) if word in key]] = max(item_map.max_score[item[version]], 1)
+    score[:, kinds != Kind.ANSWER] = 0
 
-    wrong = keyed if blank is None else np.full(n_items, blank == "wrong")
-    rows = (
-        with_omissions(answers.rows, len(tokens), given, np.flatnonzero(wrong), missing)
-        if wrong.any()
-        else answers.rows
+    sittings = Sittings(
+        given, forms.of_person, places(item_map.placements, forms.names, forms.items), coded, tokens, kinds
     )
-    if explicit_blanks:
-        codes = np.arange(counts.size).reshape(counts.shape)
-        codes[~wrong, 0] = -1
-        rows = rows.recode(codes.ravel())
+    rows, n_unreached, n_wrong = sittings.settle(shown.rows, rules.wrong_if_blank(keyed), rules.not_reached_as)
+    skips = np.flatnonzero(np.isin(kinds, (Kind.BLANK, Kind.OMITTED, Kind.NOT_REACHED))).tolist()
+    n_zeros = int(rows.counts(counts.size).reshape(counts.shape)[:, skips].sum())
+    n_unreached, n_wrong = n_unreached + n_coded_unreached, n_wrong + n_coded_unreached * (not unreached_codes)
+    n_given = max(sittings.n_given(shown.rows, unpresented), len(shown.rows.values))
+    n_left_out = max(n_given - len(rows.values), n_unreached - n_wrong)
+    n_cells = np.count_nonzero(shown.rows.sizes) * n_items
+    blanks = Blanks(
+        n_zeros - n_wrong,
+        n_left_out - (n_unreached - n_wrong),
+        int(n_cells - len(rows.values) - n_left_out),
+        n_unreached,
+        n_wrong,
+    )
     if len(versions) > n_items:
         of_item, word = np.divmod(rows.values, np.uint32(len(tokens)))
         rows = Rows(rows.start, version_of[forms.of_person[rows.owners()], of_item] * np.uint32(len(tokens)) + word)
-    values = np.arange(counts.size)
-    listed = answers.rows.recode(np.where(values % len(tokens), -1, values)) if explicit_blanks else None
-    return Options(
-        rows, tokens, item, keys, score, skips, [versions[keyed_as] for keyed_as in placed], notes, listed, missing
-    )
-
-
-def with_omissions(rows: Rows, n_tokens: int, given: Given, items: Ints, missing: Rows | None) -> Rows:
-    """Add the blank token wherever one of `items` was given and not answered. A person with no answers gets none."""
-    n_items, sizes, values = given.sets.shape[1], [], []
-    due = given.sets.multiply(np.isin(np.arange(n_items), items)).tocsr()
-    due.eliminate_zeros()
-
-    def numbered(part: Rows) -> Ints:
-        return part.owners().astype(np.int64) * n_items * n_tokens + part.values
-
-    for part in slices(len(rows), 50_000):
-        own = rows.take(np.arange(part.start, part.stop))
-        person, item = due[given.of_person[part]].nonzero()
-        blanks = (person.astype(np.int64) * n_items + item)[own.sizes[person] > 0] * n_tokens
-        if missing is not None:
-            coded = numbered(missing.take(np.arange(part.start, part.stop)))
-            blanks = blanks[~np.isin(blanks, coded - coded % n_tokens)]
-        merged = np.sort(np.concatenate([numbered(own), blanks]), kind="stable")
-        merged = merged[np.diff(merged // n_tokens, append=-1) != 0]  # an answer sorts after its blank, and wins
-        person, value = np.divmod(merged, n_items * n_tokens)
-        sizes.append(np.bincount(person, minlength=len(own)))
-        values.append(value.astype(np.uint32))
-    return Rows(starts(np.concatenate(sizes)), np.concatenate(values))
+    of_row = [versions[keyed_as] for keyed_as in placed]
+    return Options(rows, tokens, item, keys, score, skips, of_row, notes, kinds, listed, coded), forms, blanks
 
 
 def score_values(tokens: list[str]) -> Ints:
@@ -123,8 +108,6 @@ def score_values(tokens: list[str]) -> Ints:
 
 class _Scores:
     """The items that came scored."""
-
-    _CODE = "If it is a code, name it with --missing or --omitted"
 
     def __init__(self, answers: Answers, item_map: ItemMap, counts: Ints) -> None:
         self.answers, self.item_map, self.counts = answers, item_map, counts * ~item_map.keyed[:, None]
@@ -147,11 +130,13 @@ class _Scores:
                     k,
                     "is a fractional score. Scores must be whole: double those of an item with half points.",
                 )
-            self._stop(item, k, f"is not a score. {self._CODE}; if it is an option, give the item a key in {map_name}.")
+            self._stop(
+                item, k, f"is not a score. {NAME_THE_CODE}; if it is an option, give the item a key in {map_name}."
+            )
         top = self.item_map.max_score
         for item, k in np.argwhere(seen & (value > np.where(top < 0, HIGHEST_SCORE, top)[:, None]))[:1]:
             limit = f"its max_score of {top[item]}" if top[item] > 0 else f"the highest score allowed, {HIGHEST_SCORE}"
-            self._stop(item, k, f"is above {limit}. {self._CODE}.")
+            self._stop(item, k, f"is above {limit}. {NAME_THE_CODE}.")
         highest = np.where(seen, value, -1).max(axis=1)
         for item in np.flatnonzero(highest > 1):
             scores = np.unique(value[seen[item]])
@@ -164,7 +149,7 @@ class _Scores:
                 self._stop(
                     item,
                     int(np.argmax(seen[item] & (value == stray))),
-                    f"stands among scores of {listing(scores[scores < stray], 10)}. {self._CODE}; if it is a real "
+                    f"stands among scores of {listing(scores[scores < stray], 10)}. {NAME_THE_CODE}; if it is a real "
                     f"score, give the item a max_score in {map_name}.",
                 )
         return np.where(seen, value, 0)

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from itemlab.core.errors import InputError, listing
-from itemlab.data.answers import FORM_COLUMNS, PERSON_COLUMNS, long_columns
-from itemlab.data.declared import declared_codes
+from itemlab.data.answers import FORM_COLUMNS, PERSON_COLUMNS, declared_codes, long_columns
 from itemlab.data.item_map import MOST_ITEMS, ItemMap, read_item_map, token
 from itemlab.data.labels import natural
 from itemlab.data.names import refuse_totals

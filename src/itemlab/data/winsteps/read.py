@@ -9,15 +9,13 @@ import polars as pl
 
 from itemlab.core.arrays import Ints, slices, starts
 from itemlab.core.errors import InputError, counted, listing
-from itemlab.data.answers import Answers
+from itemlab.data.answers import NO_ANSWER, Answers, in_order
 from itemlab.data.item_map import HIGHEST_SCORE, MOST_ITEMS, ItemMap, read_item_map, token
 from itemlab.data.rows import Rows
 from itemlab.data.table import Origin, Table, fold
 from itemlab.data.winsteps.control import Control
 from itemlab.data.winsteps.records import Records, item_names, pieces, read_records
 from itemlab.data.winsteps.run import Run, by_item, deleted, file_style, rasch_settings
-
-OMITTED = "(NO ANSWER)"  # a blank that CODES= lists, or anything else that MISSCORE= scores wrong
 
 
 def read_control(
@@ -51,7 +49,7 @@ def read_control(
         else [""] * (len(records.codes) + 1)
         for i, k in enumerate(entry)
     ]
-    tokens = sorted({"", *(word for row in words for word in row)}, key=lambda word: (len(word), word))
+    tokens = in_order({"", *(word for row in words for word in row)})
     rows = _rows(
         records,
         entry,
@@ -151,11 +149,11 @@ def _meanings(control: Control, codes: list[str], n_items: int) -> list[list[str
 def _word(control: Control, code: str | None, keyed: bool) -> str:
     """The answer that a code stands for. As in Winsteps, one that is not a number is missing without a key."""
     if code is not None:
-        return (token(code) or OMITTED) if keyed else token(code) if code.isdecimal() else ""
+        return (token(code) or NO_ANSWER) if keyed else token(code) if code.isdecimal() else ""
     score = control.whole("MISSCORE", -1, 255, least=-1)
     if keyed and score not in (-1, 0, 255):
         control.stop("MISSCORE", "can only be -1 (missing) or 0 (wrong) for keyed items.")
-    return "" if score in (-1, 255) else str(score) if score else OMITTED
+    return "" if score in (-1, 255) else str(score) if score else NO_ANSWER
 
 
 def _rows(records: Records, entry: list[int], token_of: Ints, n_tokens: int, no_persons: frozenset[int]) -> Rows:

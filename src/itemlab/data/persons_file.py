@@ -1,0 +1,71 @@
+"""A file with more columns about the persons, joined on their ids."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from itemlab.core.errors import InputError, listing
+from itemlab.data.answers import PERSON_COLUMNS, Answers
+from itemlab.data.persons import (
+    gather_persons,
+    number_rows,
+    person_ids,
+    require_distinct,
+    with_year,
+    without_year,
+    year_column,
+)
+from itemlab.data.table import Table, fold
+
+_NUMBER = pl.col("id").str.replace(r"^0*(\d+?)(\.0+)?$", "${1}")
+
+
+def with_persons(answers: Answers, table: Table) -> Answers:
+    """Join the persons file. Where it repeats a column of the responses, the two must agree."""
+    id_column = table.find(answers.id_name or "person", *PERSON_COLUMNS) or 0
+    ids, theirs = answers.persons["person"], person_ids(table, id_column)
+    own_year = year_column(answers.persons.columns)
+    plain = without_year(ids, answers.persons[own_year]) if own_year else ids
+    theirs = _as_spelled(theirs, plain)
+    if own_year:
+        years, their_year = answers.persons[own_year], year_column(table.header)
+        recurring = not plain.equals(ids)
+        if their_year and (recurring or theirs.is_duplicated().any()):
+            ids, theirs = with_year(ids, years), with_year(theirs, table.text(table.header.index(their_year)))
+        else:
+            ids = plain
+    subject = table.find("subject") if theirs.is_duplicated().any() else None
+    subjects = None if subject is None else table.text(subject)
+    require_distinct(table, theirs if subjects is None else theirs + ", " + subjects.fill_null(""))
+    person, first_rows = number_rows(theirs)
+    others = [k for k in range(len(table.header)) if k != id_column]
+    extra = gather_persons(table, theirs[first_rows], person, others, subjects)
+    if len(lacking := ids.filter(~ids.is_in(extra["person"].implode()))):
+        raise InputError(f"{table.origin.name} has no row for person {listing(lacking)}. Add them, or correct the ids.")
+    extra = pl.DataFrame(ids).join(extra, on="person", maintain_order="left").with_columns(answers.persons["person"])
+    known = {fold(name): name for name in answers.persons.columns}
+    for column in extra.iter_columns():
+        if fold(column.name) in known and not column.eq_missing(answers.persons[known[fold(column.name)]]).all():
+            raise InputError(
+                f"{table.origin.name} and {answers.table.origin.name} disagree on {column.name}. Keep that "
+                "column in one of them."
+            )
+    return replace(
+        answers,
+        persons=answers.persons.hstack(
+            extra.select(pl.nth([k for k, name in enumerate(extra.columns) if fold(name) not in known]))
+        ),
+    )
+
+
+def _as_spelled(theirs: pl.Series, ids: pl.Series) -> pl.Series:
+    """Their ids, with the zeros that a spreadsheet has stripped from either file, where that leaves no doubt."""
+    if ids.is_in(theirs.implode()).all():
+        return theirs
+
+    def by_number(own: pl.Series) -> pl.DataFrame:
+        """Those that no other id of their file could be taken for."""
+        return pl.DataFrame({"id": own.unique()}).with_columns(number=_NUMBER).unique("number", keep="none")
+
+    pairs = by_number(theirs).join(by_number(ids), on="number")
+    return theirs.replace(pairs["id"], pairs["id_right"])
