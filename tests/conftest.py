@@ -1,9 +1,11 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 SHARED = Path(__file__).parents[2] / "shared"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 
 
 def unavailable(reason):
@@ -16,3 +18,41 @@ def reference_data():
     if not (SHARED / "data").is_dir():
         unavailable("the reference data in ../shared/data are not here")
     return SHARED / "data"
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome", "chrome"])), None)
+    return path or unavailable("Chromium is not on the PATH")
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    """An offline page, which fails the test on any script error or request."""
+    page, trouble = browser.new_page(offline=True, viewport={"width": 1280, "height": 720}), []
+    page.on("pageerror", trouble.append)
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    page.on("request", lambda request: request.url.startswith("http") and trouble.append(request.url))
+    yield page
+    page.close()
+    assert trouble == []
+
+
+@pytest.fixture
+def inputs(tmp_path, monkeypatch):
+    """A small test's files in the working folder, and the arguments that name them."""
+    from simulation import simulate
+
+    monkeypatch.chdir(tmp_path)
+    data = simulate(51, 300, [0.0, 1.0, 0.5], size=5)
+    data.wide().write_csv("responses.csv")
+    data.items().write_csv("items.csv")
+    return ["responses.csv", "--items", "items.csv"]

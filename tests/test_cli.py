@@ -1,36 +1,14 @@
 """The commands, their files and their exits."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import polars as pl
-import pytest
+from commands import contents, python, refusal
 from simulation import simulate
 
 import itemlab
 from itemlab.cli.main import main
-
-
-@pytest.fixture
-def inputs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    data = simulate(51, 300, [0.0, 1.0, 0.5], size=5)
-    data.wide().write_csv("responses.csv")
-    data.items().write_csv("items.csv")
-    return ["responses.csv", "--items", "items.csv"]
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
-
-
-def refusal(capsys, *arguments):
-    with pytest.raises(SystemExit) as stop:
-        main(list(arguments))
-    assert stop.value.code == 2
-    return capsys.readouterr().err
 
 
 def test_analyze_writes_the_contract(inputs, capsys):
@@ -57,32 +35,6 @@ def test_analyze_writes_the_contract(inputs, capsys):
     assert any("T2" in line and "dependent" in line and "Score it" in line for line in shown.splitlines())
 
 
-def test_fit_replaces_an_earlier_run_whole_and_keeps_other_files(inputs):
-    main(["analyze", *inputs, "-o", "out"])
-    Path("out/notes.txt").write_text("mine")
-    main(
-        [
-            "fit",
-            *inputs,
-            "-o",
-            "out",
-            "--model",
-            "2pno",
-            "--testlet-effect",
-            "additive",
-            "--method",
-            "ml",
-            "--prior",
-            "none",
-        ]
-    )
-    summary = json.loads(Path("out/summary.json").read_text())
-    assert sorted(contents("out")) == sorted([*summary["files"], "notes.txt", "summary.json"])
-    assert summary["converged"] is True
-    assert pl.read_csv("out/parameters.csv").columns[:6] == ["unit", "parameter", "estimate", "se", "low", "high"]
-    assert "calibration.json" in summary["files"]
-
-
 def test_the_demo_finds_what_was_planted_and_its_files_can_be_rerun(tmp_path):
     main(["demo", "-o", str(tmp_path)])
     testlets = pl.read_csv(tmp_path / "testlets.csv")
@@ -101,31 +53,6 @@ def test_unusable_input_exits_with_2_and_writes_nothing(inputs, capsys):
     assert not Path("out").exists()
 
 
-def test_inputs_and_other_files_are_never_overwritten(inputs, capsys):
-    Path("responses.csv").rename("scores.csv")
-    Path("out").mkdir()
-    Path("out/testlets.csv").write_text("mine")
-    before = Path("scores.csv").read_bytes()
-    assert "is an input" in refusal(capsys, "analyze", "scores.csv", "--items", "items.csv", "-o", ".")
-    assert "did not write" in refusal(capsys, "analyze", "scores.csv", "--items", "items.csv", "-o", "out")
-    assert Path("scores.csv").read_bytes() == before
-    assert contents("out") == {"testlets.csv": b"mine"}
-
-
-def test_a_failure_while_replacing_leaves_the_earlier_run(inputs, capsys, monkeypatch):
-    main(["analyze", *inputs, "-o", "out"])
-    before, replace = contents("out"), Path.replace
-
-    def locked(source, target):
-        if source.name == "item_fit.csv":
-            raise PermissionError(13, "Permission denied")
-        return replace(source, target)
-
-    monkeypatch.setattr(Path, "replace", locked)
-    assert "cannot be written" in refusal(capsys, "fit", *inputs, "-o", "out")
-    assert contents("out") == before
-
-
 def test_text_is_not_a_formula_in_a_csv_file(tmp_path):
     data = simulate(52, 200, [0.5] * 3)
     data.testlet[:4] = ["=1+1"] * 4
@@ -133,12 +60,6 @@ def test_text_is_not_a_formula_in_a_csv_file(tmp_path):
     itemlab.analyze(itemlab.read_responses(wide, data.items())).write(tmp_path)
     assert pl.read_csv(tmp_path / "testlets.csv")["testlet"][0] == "'=1+1"
     assert pl.read_csv(tmp_path / "scores.csv")["person"][:2].to_list() == ["'@me", "-12"]
-
-
-def python(code):
-    return subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, encoding="utf-8", errors="replace", check=True
-    )
 
 
 def test_help_loads_no_numerical_library():
@@ -153,17 +74,3 @@ def test_help_loads_no_numerical_library():
 def test_compiling_is_not_repeated():
     assert itemlab.demo
     assert "compiling" not in python("import itemlab; itemlab.demo()").stderr
-
-
-def test_a_rerun_keeps_edited_files_the_calibration_and_its_inputs(inputs, monkeypatch):
-    main(["demo", "-o", "out"])
-    Path("out/items.csv").write_text("edited")
-    responses = itemlab.read_responses("out/responses.csv", itemlab.demo().items)
-    monkeypatch.chdir("out")
-    itemlab.fit_irt(responses).write(".")
-    itemlab.analyze(responses).write(".")
-    itemlab.fit_irt(responses).write(".")
-    itemlab.analyze(responses).write(".")
-    assert {"responses.csv", "calibration.json"} <= contents(".").keys()
-    assert contents(".")["items.csv"] == b"edited"
-    assert "item_fit.csv" not in contents(".")

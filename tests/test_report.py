@@ -1,42 +1,20 @@
 """The pages, in Chromium."""
 
-import shutil
-
+import polars as pl
 import pytest
-from conftest import unavailable
-from playwright.sync_api import sync_playwright
 from simulation import simulate
 
 import itemlab
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome", "chrome"])), None)
-    if path is None:
-        unavailable("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
-
 
 @pytest.fixture
-def show(browser, tmp_path):
-    """Opens a result's report offline, and fails on any script error or request."""
-    page, trouble = browser.new_page(offline=True, viewport={"width": 1280, "height": 720}), []
-    page.on("pageerror", trouble.append)
-    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-    page.on("request", lambda request: request.url.startswith("http") and trouble.append(request.url))
-
+def show(page, tmp_path):
     def show_(result):
         result.write(tmp_path)
         page.goto((tmp_path / "report.html").as_uri())
         return page
 
-    yield show_
-    page.close()
-    assert trouble == []
+    return show_
 
 
 @pytest.fixture(scope="module")
@@ -99,3 +77,40 @@ def test_the_rasch_page_and_the_comparison(show, demo):
     page = show(itemlab.compare(responses, draws=5))
     assert page.locator("#chart-infit .scatterlayer .point").count() == 5
     assert page.locator("#hypotheses tbody tr").count() == 10
+
+
+@pytest.mark.parametrize(("kind", "start"), [("SVG", b"<svg"), ("PNG", b"\x89PNG")])
+def test_a_button_saves_each_chart(show, demo, kind, start):
+    page = show(demo)
+    page.locator("#item-table button.item").first.click()
+    for chart, name in ("#chart-variances", "variances"), (".detail .chart", "item-Tides1"):
+        page.locator(chart).hover()
+        with page.expect_download() as download:
+            page.locator(f"{chart} [data-title='Save as {kind}']").click()
+        assert download.value.suggested_filename == f"{name}.{kind.lower()}"
+        assert download.value.path().read_bytes().startswith(start)
+
+
+def test_a_button_saves_the_tree(show):
+    table = pl.DataFrame({"words": range(30), "sd": [0.2] * 15 + [0.9] * 15})
+    page = show(itemlab.fit_tree(table, outcome="sd", permutations=0))
+    with page.expect_download() as download:
+        page.locator("#tree").get_by_text("Save as SVG").click()
+    drawing = download.value.path().read_text(encoding="utf-8")
+    assert all(text in drawing for text in ("mean 0.20", "mean 0.90", "words"))
+
+
+def test_a_notebook_shows_the_tables_and_charts(page, demo):
+    page.set_content(f"<h1>A notebook</h1>{demo._repr_html_()}")
+    frame = page.frame_locator("iframe")
+    frame.locator("#chart-variances .point").first.wait_for()
+    assert frame.locator("#chart-variances .point").count() == frame.locator("#testlets tbody tr").count() == 5
+    assert page.locator("h1").all_inner_texts() == ["A notebook"]
+
+
+def test_the_copy_without_keys_still_works(show, demo):
+    page = show(itemlab.export(demo))
+    page.locator("#item-table button.item").first.click()
+    page.wait_for_selector(".detail .js-line", state="attached")
+    assert page.locator(".detail table").count() == 0
+    assert "leaves out the options" in page.locator("#findings").inner_text()

@@ -12,6 +12,7 @@ from itemlab.core.version import VERSION as __version__
 if TYPE_CHECKING:
     from itemlab.api._bayes_fit import BayesFit
     from itemlab.api._fit import Fit
+    from itemlab.api._result import Result
     from itemlab.api.agreement import Agreement, agreement
     from itemlab.api.alignment import Alignment, alignment
     from itemlab.api.analyze import Analysis, analyze
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from itemlab.api.compare import Comparison, compare
     from itemlab.api.demo import demo
     from itemlab.api.dif import Dif, dif
+    from itemlab.api.export import Export, export
     from itemlab.api.features import PassageFeatures, features
     from itemlab.api.fit_irt import fit_irt
     from itemlab.api.fit_rasch import RaschFit, fit_rasch
@@ -50,6 +52,7 @@ __all__ = [
     "Comparison",
     "Dif",
     "Draft",
+    "Export",
     "Fit",
     "InputError",
     "Link",
@@ -59,6 +62,7 @@ __all__ = [
     "Ranking",
     "RaschFit",
     "Responses",
+    "Result",
     "Review",
     "Scale",
     "Scores",
@@ -74,6 +78,7 @@ __all__ = [
     "compare",
     "demo",
     "dif",
+    "export",
     "features",
     "fit_irt",
     "fit_rasch",
@@ -102,6 +107,7 @@ _HOMES = {
     "Comparison": "api.compare",
     "Dif": "api.dif",
     "Draft": "api.init",
+    "Export": "api.export",
     "Fit": "api._fit",
     "Link": "api.link",
     "Mastery": "api.mastery",
@@ -110,6 +116,7 @@ _HOMES = {
     "Ranking": "api.loo",
     "RaschFit": "api.fit_rasch",
     "Responses": "data.responses",
+    "Result": "api._result",
     "Review": "api.review",
     "Scale": "api.scale",
     "Scores": "api.score",

@@ -5,9 +5,12 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 from itemlab.report.folder import Output
+from itemlab.report.reuse import Charts, in_frame
 
 
 class Result(ABC):
+    """The result of a command. In a notebook it shows as its report."""
+
     __slots__ = ()
 
     @abstractmethod
@@ -16,3 +19,11 @@ class Result(ABC):
     def write(self, folder: str | os.PathLike[str]) -> Path:
         """Write the files that the command writes, all or none, and return the folder."""
         return self._output().write(folder)
+
+    @property
+    def charts(self) -> Charts:
+        """The report's charts by name, as Plotly figures."""
+        return Charts(self._output().page)
+
+    def _repr_html_(self) -> str:
+        return in_frame(self._output().page)

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import itemlab
-from itemlab.cli.named import Repeated, pairs
+from itemlab.cli.lists import Repeated, pairs
 from itemlab.cli.options import Jobs, Output, Seed
-from itemlab.cli.terminal import say, show_report
+from itemlab.cli.terminal import show, working
 
 
 def agreement(
@@ -47,19 +47,19 @@ def agreement(
     students
         A list of the students on record. Samples and observations of others are dropped.
     """
-    result = itemlab.agreement(
-        ratings,
-        reference=reference,
-        by=by,
-        scale=pairs("--scale", scale, "low,middle,high", name_needed=False),
-        multi_select=multi_select,
-        criterion=pairs("--criterion", criterion, "kappa=0.6"),
-        samples=samples,
-        observations=observations,
-        students=students,
-        seed=seed,
-        jobs=jobs,
-    )
-    result.write(output)
-    say("\n\n".join(result.summary["findings"]))
-    show_report(output)
+    with working(output):
+        result = itemlab.agreement(
+            ratings,
+            reference=reference,
+            by=by,
+            scale=pairs("--scale", scale, "low,middle,high", name_needed=False),
+            multi_select=multi_select,
+            criterion=pairs("--criterion", criterion, "kappa=0.6"),
+            samples=samples,
+            observations=observations,
+            students=students,
+            seed=seed,
+            jobs=jobs,
+        )
+        result.write(output)
+    show(result, output, result.summary["read"])

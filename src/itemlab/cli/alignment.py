@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Literal
 
 import itemlab
-from itemlab.cli.named import Repeated, pairs
+from itemlab.cli.lists import Repeated, pairs
 from itemlab.cli.options import Jobs, Output, Seed
-from itemlab.cli.terminal import say, show_report
+from itemlab.cli.terminal import show, working
 
 
 def alignment(
@@ -43,18 +43,18 @@ def alignment(
     decimals
         Of the percentages in the report.
     """
-    result = itemlab.alignment(
-        ratings,
-        by=by or None,
-        rating=rating,
-        scale=pairs("--scale", scale, "content=no,far,near", name_needed=False),
-        met=pairs("--met", met, "content=far,near", name_needed=False),
-        criterion=criterion,
-        combine=combine,
-        decimals=decimals,
-        seed=seed,
-        jobs=jobs,
-    )
-    result.write(output)
-    say("\n\n".join([" ".join(result.summary["read"]), *result.summary["findings"]]))
-    show_report(output)
+    with working(output):
+        result = itemlab.alignment(
+            ratings,
+            by=by or None,
+            rating=rating,
+            scale=pairs("--scale", scale, "content=no,far,near", name_needed=False),
+            met=pairs("--met", met, "content=far,near", name_needed=False),
+            criterion=criterion,
+            combine=combine,
+            decimals=decimals,
+            seed=seed,
+            jobs=jobs,
+        )
+        result.write(output)
+    show(result, output, result.summary["read"])

@@ -1,13 +1,10 @@
 """`itemlab analyze`."""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 import itemlab
 from itemlab.cli.dif import Groups
-from itemlab.cli.named import pairs
+from itemlab.cli.lists import Counts, pairs
 from itemlab.cli.options import (
     NO_OPTIONS,
     Cluster,
@@ -20,7 +17,7 @@ from itemlab.cli.options import (
     Seed,
     Weight,
 )
-from itemlab.cli.terminal import progress, show_analysis
+from itemlab.cli.terminal import show_analysis, working
 
 
 def analyze(
@@ -29,7 +26,7 @@ def analyze(
     *,
     reading: Reading = NO_OPTIONS,
     output: Output = Path("itemlab-analysis"),
-    cut: Annotated[tuple[int, ...], Parameter(show_default=False)] = (),
+    cut: Counts = (),
     threshold: float = 0.25,
     model: ModelName = "2pl",
     prior: PriorName = "weak",
@@ -51,7 +48,7 @@ def analyze(
     passages
         The passages' texts, as for features, to find which kinds of passage are dependent.
     """
-    with progress():
+    with working(output):
         analysis = itemlab.analyze(
             reading.read(responses),
             cut=cut,

@@ -6,13 +6,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 import itemlab
+from itemlab.cli.lists import Numbers
 from itemlab.cli.options import Jobs, Output, Seed
-from itemlab.cli.terminal import progress, say, show_report
+from itemlab.cli.terminal import show, working
 
 
 def assemble(
@@ -24,7 +22,7 @@ def assemble(
     passages: Path | None = None,
     output: Output = Path("itemlab-forms"),
     length: int | None = None,
-    cut: Annotated[tuple[float, ...], Parameter(show_default=False)] = (),
+    cut: Numbers = (),
     forms: int = 1,
     operational_only: bool = False,
     predictions: Path | None = None,
@@ -66,7 +64,7 @@ def assemble(
     gap
         Stop this close to the bound, as a share: 0.01, or 0 for one form with no upper target.
     """
-    with progress(), _solver_muted():
+    with working(output), _solver_muted():
         result = itemlab.assemble(
             calibration,
             blueprint,
@@ -85,8 +83,7 @@ def assemble(
             jobs=jobs,
         )
         result.write(output)
-    say(repr(result))
-    show_report(output)
+    show(result, output, result.summary["read"])
 
 
 @contextmanager

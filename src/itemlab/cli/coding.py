@@ -1,15 +1,12 @@
 """`itemlab coding`."""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 import itemlab
 from itemlab.cli.features import PassageFile
-from itemlab.cli.lists import Repeated, commas
+from itemlab.cli.lists import Files, Repeated, commas
 from itemlab.cli.options import Jobs, Output, Seed
-from itemlab.cli.terminal import progress, say, show_report
+from itemlab.cli.terminal import show, working
 
 
 def coding(
@@ -17,7 +14,7 @@ def coding(
     /,
     *,
     output: Output = Path("itemlab-coding"),
-    sheet: Annotated[tuple[Path, ...], Parameter(show_default=False)] = (),
+    sheet: Files = (),
     settled: Path | None = None,
     themes: Repeated = (),
     seed: Seed = 0,
@@ -34,8 +31,7 @@ def coding(
     themes
         The allowed themes, as A,B,C, in place of the published nine.
     """
-    with progress():
+    with working(output):
         result = itemlab.coding(passages, sheets=sheet, settled=settled, themes=commas(themes), seed=seed, jobs=jobs)
         result.write(output)
-    say(f"{result!r}\n")
-    show_report(output)
+    show(result, output, result.summary["read"])

@@ -5,7 +5,7 @@ from pathlib import Path
 import itemlab
 from itemlab.cli.cluster import Scheduler, connected
 from itemlab.cli.options import NO_OPTIONS, Jobs, Output, Reading, ResponseFile, Seed
-from itemlab.cli.terminal import progress, say, show_report
+from itemlab.cli.terminal import show, working
 
 
 def compare(
@@ -32,10 +32,9 @@ def compare(
     by
         A column of the persons, such as a stratum, by which to describe the sample and test between-fit.
     """
-    with progress(), connected(scheduler) as executor:
+    with working(output), connected(scheduler) as executor:
         result = itemlab.compare(
             reading.read(responses), draws=draws, published=published, by=by, seed=seed, jobs=jobs, executor=executor
         )
         result.write(output)
-    say(f"\n{result!r}\n")
-    show_report(output)
+    show(result, output)

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import itemlab
-from itemlab.cli.named import Repeated, pairs
+from itemlab.cli.lists import Repeated, pairs
 from itemlab.cli.options import NO_OPTIONS, Cluster, Jobs, ModelName, Output, Reading, ResponseFile, Seed, Weight
-from itemlab.cli.terminal import progress, say, show_report
+from itemlab.cli.terminal import show, working
 
 Groups = Annotated[
     tuple[str, ...],
@@ -55,7 +55,7 @@ def dif(
         Leave out the passage-level test and the reliabilities, which take most of the time.
     """
     groups = pairs("--group", group, "gender=male")
-    with progress():
+    with working(output):
         result = itemlab.dif(
             reading.read(responses),
             groups=groups,
@@ -72,5 +72,4 @@ def dif(
             jobs=jobs,
         )
         result.write(output)
-    say("\n" + "\n\n".join(result.summary["findings"]))
-    show_report(output)
+    show("\n".join(result.summary["findings"]), output)

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 import itemlab
 from itemlab.cli.options import Jobs, Output, Seed
-from itemlab.cli.terminal import progress, say, show_report
+from itemlab.cli.terminal import show, working
 
 PassageFile = Annotated[Path, Parameter(help="A table with testlet and text, or a folder of .txt files.")]
 ColumnFiles = Annotated[
@@ -37,8 +37,7 @@ def features(
     words
         Also write words.csv, with every word's sentence and tag.
     """
-    with progress():
+    with working(output):
         result = itemlab.features(passages, columns=columns, word_counts=word_counts, words=words, seed=seed, jobs=jobs)
         result.write(output)
-    say(f"{result!r}\n")
-    show_report(output)
+    show(result, output, result.summary["read"])

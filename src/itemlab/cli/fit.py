@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Literal
 
 import itemlab
+from itemlab.cli.lists import Repeated, commas
 from itemlab.cli.options import (
     NO_OPTIONS,
     Cluster,
-    Codes,
     Jobs,
     ModelName,
     Output,
@@ -17,7 +17,7 @@ from itemlab.cli.options import (
     Seed,
     Weight,
 )
-from itemlab.cli.terminal import progress, say, show_report
+from itemlab.cli.terminal import show, working
 
 
 def fit(
@@ -34,10 +34,10 @@ def fit(
     slope_prior: str | None = None,
     intercept_prior: str | None = None,
     testlet_prior: str | None = None,
-    group: Codes = (),
-    person_covariate: Codes = (),
+    group: Repeated = (),
+    person_covariate: Repeated = (),
     covariates: Path | None = None,
-    predictors: str | None = None,
+    predictors: Repeated = (),
     threshold: float = 0.25,
     max_draws: int = 2500,
     weight: Weight = None,
@@ -74,7 +74,7 @@ def fit(
     max_draws
         For bayes: the cap on each chain's draws.
     """
-    with progress():
+    with working(output):
         result = itemlab.fit_irt(
             reading.read(responses),
             model=model,
@@ -88,7 +88,7 @@ def fit(
             groups=group,
             person_covariates=person_covariate,
             covariates=covariates,
-            predictors=predictors.split(",") if predictors else (),
+            predictors=commas(predictors),
             threshold=threshold,
             max_draws=max_draws,
             weight=weight,
@@ -97,7 +97,6 @@ def fit(
             jobs=jobs,
         )
         output = result.write(output)
-    say(f"\n{result!r}")
-    show_report(output)
+    show(result, output)
     if not getattr(result, "finished", True):
         raise KeyboardInterrupt("The draws so far are saved.")

@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import itemlab
-from itemlab.cli.options import NO_OPTIONS, Cluster, Codes, Jobs, Output, Reading, Seed, Weight
-from itemlab.cli.terminal import progress, say, show_report
+from itemlab.cli.lists import Repeated
+from itemlab.cli.options import NO_OPTIONS, Cluster, Jobs, Output, Reading, Seed, Weight
+from itemlab.cli.terminal import show, working
 
 
 def link(
@@ -19,8 +20,8 @@ def link(
     reading: Reading = NO_OPTIONS,
     output: Output = Path("itemlab-link"),
     method: Literal["fixed", "stocking-lord", "haebara", "mean-sigma", "mean-mean"] | None = None,
-    anchor: Codes = (),
-    drop: Codes = (),
+    anchor: Repeated = (),
+    drop: Repeated = (),
     screen: Annotated[bool, Parameter(negative="--no-screen")] = True,
     robust_z: float = 2.7,
     displacement: float = 0.4,
@@ -56,7 +57,7 @@ def link(
     reference
         The bank's form to which raw scores are equated; by default its last.
     """
-    with progress():
+    with working(output):
         bank = itemlab.read_calibration(calibration)
         rules, stated = bank.document["scoring"], {*reading.omitted, *reading.missing}
         omitted, missing = (tuple(sorted(set(rules[kind]) - stated)) for kind in ("omitted", "missing"))
@@ -84,5 +85,4 @@ def link(
             jobs=jobs,
         )
         result.write(output)
-    say(f"\n{result!r}")
-    show_report(output)
+    show(result, output)

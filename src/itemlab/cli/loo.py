@@ -4,7 +4,7 @@ from pathlib import Path
 
 import itemlab
 from itemlab.cli.options import Jobs, Output, Seed
-from itemlab.cli.terminal import say, show_report
+from itemlab.cli.terminal import show, working
 
 
 def loo(*fits: Path, output: Output = Path("itemlab-loo"), seed: Seed = 0, jobs: Jobs = None) -> None:
@@ -15,7 +15,7 @@ def loo(*fits: Path, output: Output = Path("itemlab-loo"), seed: Seed = 0, jobs:
     fits
         Two or more folders written by fit --method bayes.
     """
-    result = itemlab.loo(*fits)
-    result.write(output)
-    say(repr(result))
-    show_report(output)
+    with working(output):
+        result = itemlab.loo(*fits)
+        result.write(output)
+    show(result, output)

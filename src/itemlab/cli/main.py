@@ -1,12 +1,11 @@
 """The `itemlab` command. Nothing here imports a numerical library until a command runs."""
 
+import signal
 import sys
 from importlib import import_module
-from pkgutil import iter_modules
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
-from itemlab import cli
 from itemlab.core.errors import InputError
 from itemlab.core.version import VERSION
 
@@ -16,14 +15,27 @@ app = App(
     version=VERSION,
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
-for module in iter_modules(cli.__path__):  # a command is a function named like its file
-    if module.name != "main" and (command := getattr(import_module(f"itemlab.cli.{module.name}"), module.name, None)):
-        app.command(command)
+_COMMANDS = {  # each is the function of that name in the file of that name
+    "Start here": ("demo", "init", "analyze", "export"),
+    "Calibrate": ("fit", "loo", "rasch", "compare"),
+    "Predict dependence from a passage": ("features", "coding", "tree", "predict"),
+    "Give validity evidence": ("dif", "review", "mastery", "alignment", "agreement"),
+    "Keep a scale over the years": ("read_calibration", "score", "scale", "link"),
+    "Design the next test": ("assemble", "simulate"),
+}
+for job, names in _COMMANDS.items():
+    group = Group.create_ordered(job)
+    for place, name in enumerate(names):
+        app.command(getattr(import_module(f"itemlab.cli.{name}"), name), group=group, sort_key=place)
+app["--help"].group = app["--version"].group = Group.create_ordered("Help")
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run a command. Exits with 2 on input that cannot be used."""
+    """Run a command. Exits with 2 on input that cannot be used, and with 130 when interrupted."""
+    if arguments is None:  # this process is ours: let `kill` and job schedulers stop it as cleanly as Ctrl-C
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(arguments, exit_on_error=False)
     except CycloptsError:
@@ -31,6 +43,9 @@ def main(arguments: list[str] | None = None) -> None:
     except InputError as error:
         print(f"itemlab: {error}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError:
+        print("itemlab: out of memory. Nothing was saved. Try --jobs 1, or a machine with more.", file=sys.stderr)
+        sys.exit(1)
     except KeyboardInterrupt as interrupt:
         print(f"itemlab: interrupted. {str(interrupt) or 'Nothing was saved.'}", file=sys.stderr)
         sys.exit(130)

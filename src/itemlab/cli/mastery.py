@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import itemlab
-from itemlab.cli.named import Repeated
+from itemlab.cli.lists import Repeated
 from itemlab.cli.options import NO_OPTIONS, Jobs, Output, Reading, ResponseFile, Seed
-from itemlab.cli.terminal import progress, say, show_report
+from itemlab.cli.terminal import show, working
 
 
 def mastery(
@@ -34,7 +34,7 @@ def mastery(
     percent_correct
         The percentage of right answers from which a level is mastered.
     """
-    with progress():
+    with working(output):
         result = itemlab.mastery(
             reading.read(responses),
             levels=levels,
@@ -45,5 +45,4 @@ def mastery(
             jobs=jobs,
         )
         result.write(output)
-    say("\n" + "\n\n".join(result.summary["findings"]))
-    show_report(output)
+    show(result, output)

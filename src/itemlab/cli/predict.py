@@ -5,7 +5,7 @@ from pathlib import Path
 import itemlab
 from itemlab.cli.features import ColumnFiles, WordCountFile
 from itemlab.cli.options import Jobs, Output, Seed
-from itemlab.cli.terminal import progress, say, show_report
+from itemlab.cli.terminal import show, working
 
 
 def predict(
@@ -28,8 +28,7 @@ def predict(
     model
         tree.json, covariate_model.json, or the folder that holds one.
     """
-    with progress():
+    with working(output):
         result = itemlab.predict(passages, model=model, columns=columns, word_counts=word_counts, seed=seed, jobs=jobs)
         result.write(output)
-    say(f"{result!r}\n")
-    show_report(output)
+    show(result, output, result.summary["read"])

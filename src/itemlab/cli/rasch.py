@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import itemlab
+from itemlab.cli.lists import Files
 from itemlab.cli.options import NO_OPTIONS, Cluster, Jobs, Output, Reading, ResponseFile, Seed, Weight
-from itemlab.cli.terminal import progress, say, show_report
+from itemlab.cli.terminal import show, working
 
 
 def rasch(
@@ -18,7 +19,7 @@ def rasch(
     output: Output = Path("itemlab-rasch"),
     sum_testlets: bool = False,
     rating_scale: str | None = None,
-    anchors: Annotated[tuple[Path, ...], Parameter(show_default=False)] = (),
+    anchors: Files = (),
     bias_correction: bool = False,
     extreme: float | None = None,
     null_categories: Literal["keep", "close"] | None = None,
@@ -50,7 +51,7 @@ def rasch(
     unit
         Units of the reported scale per logit; 1 by default.
     """
-    with progress():
+    with working(output):
         result = itemlab.fit_rasch(
             reading.read(responses),
             sum_testlets=sum_testlets,
@@ -67,5 +68,4 @@ def rasch(
             jobs=jobs,
         )
         result.write(output)
-    say(f"\n{result!r}")
-    show_report(output)
+    show(result, output)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import itemlab
 from itemlab.cli.options import Jobs, ModelName, Output, Seed
-from itemlab.cli.terminal import say, show_report
+from itemlab.cli.terminal import show, working
 
 
 def read_calibration(
@@ -59,8 +59,8 @@ def read_calibration(
         "ability_mean": ability_mean,
         "ability_sd": ability_sd,
     }
-    bank = itemlab.read_calibration(source, items=items, sfile=sfile, **settings)
-    result = bank_output(bank, settings | {"seed": seed})
-    result.write(output)
-    say("\n".join(result.summary["findings"]))
-    show_report(output)
+    with working(output):
+        bank = itemlab.read_calibration(source, items=items, sfile=sfile, **settings)
+        result = bank_output(bank, settings | {"seed": seed})
+        result.write(output)
+    show("\n".join(result.summary["findings"]), output)

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 import itemlab
 from itemlab.cli.options import Jobs, Seed
-from itemlab.cli.terminal import say, show_report
+from itemlab.cli.terminal import show, working
 
 
 def review(
@@ -39,7 +39,10 @@ def review(
     filled
         The workbooks that came back, one for each reviewer.
     """
-    result = itemlab.review(dif, items=items, passages=passages, criteria=criteria, filled=filled, seed=seed, jobs=jobs)
-    result.write(output := output or Path("itemlab-decisions" if filled else "itemlab-review"))
-    say("\n\n".join(result.summary["findings"]))
-    show_report(output)
+    output = output or Path("itemlab-decisions" if filled else "itemlab-review")
+    with working(output):
+        result = itemlab.review(
+            dif, items=items, passages=passages, criteria=criteria, filled=filled, seed=seed, jobs=jobs
+        )
+        result.write(output)
+    show(result, output, result.summary["read"])

@@ -1,13 +1,12 @@
 """`itemlab scale`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
-
-from cyclopts import Parameter
+from typing import Literal
 
 import itemlab
+from itemlab.cli.lists import Numbers, Repeated
 from itemlab.cli.options import Jobs, Output, Seed
-from itemlab.cli.terminal import progress, say, show_report
+from itemlab.cli.terminal import show, working
 
 
 def scale(
@@ -22,8 +21,8 @@ def scale(
     rounding: float | None = None,
     lowest: float | None = None,
     highest: float | None = None,
-    cut: Annotated[tuple[float, ...], Parameter(show_default=False)] = (),
-    level: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+    cut: Numbers = (),
+    level: Repeated = (),
     at_cut: Literal["reach", "exceed", "unrounded", "nearest"] | None = None,
     method: Literal["raw", "eap", "map", "wle", "ml"] | None = None,
     weights: Path | None = None,
@@ -67,7 +66,7 @@ def scale(
     items
         An item map of further forms, to store and table.
     """
-    with progress():
+    with working(output):
         result = itemlab.scale(
             calibration,
             slope=slope,
@@ -87,5 +86,4 @@ def scale(
             jobs=jobs,
         )
         result.write(output)
-    say(repr(result))
-    show_report(output)
+    show(result, output)

@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import itemlab
-from itemlab.cli.options import Codes, Jobs, Output, Seed
-from itemlab.cli.terminal import progress, say, show_report
+from itemlab.cli.lists import Repeated
+from itemlab.cli.options import Jobs, Output, Seed
+from itemlab.cli.terminal import show, working
 
 
 def score(
@@ -24,8 +25,8 @@ def score(
     prior_mean: float | None = None,
     prior_sd: float | None = None,
     blank: Literal["wrong", "missing"] | None = None,
-    omitted: Codes = (),
-    missing: Codes = (),
+    omitted: Repeated = (),
+    missing: Repeated = (),
     seed: Seed = 0,
     jobs: Jobs = None,
 ) -> None:
@@ -59,7 +60,7 @@ def score(
     missing
         A code that is left out, in place of the calibration's. May be repeated.
     """
-    with progress():
+    with working(output):
         result = itemlab.score(
             responses,
             calibration,
@@ -77,5 +78,4 @@ def score(
             jobs=jobs,
         )
         result.write(output)
-    say(repr(result))
-    show_report(output)
+    show(result, output)

@@ -1,17 +1,12 @@
 """`itemlab simulate`."""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 import itemlab
 from itemlab.cli.cluster import Scheduler, connected
+from itemlab.cli.lists import Counts, Repeated
 from itemlab.cli.options import Jobs, ModelName, Output, Seed
-from itemlab.cli.terminal import progress, say, show_report
-
-Counts = Annotated[tuple[int, ...], Parameter(show_default=False)]
-Names = Annotated[tuple[str, ...], Parameter(show_default=False)]
+from itemlab.cli.terminal import show, working
 
 
 def simulate(
@@ -21,14 +16,14 @@ def simulate(
     output: Output = Path("itemlab-simulation"),
     n_persons: int = 1000,
     items: Path | None = None,
-    form: Names = (),
+    form: Repeated = (),
     ability_mean: float | None = None,
     ability_sd: float | None = None,
     predictions: Path | None = None,
     testlet_sd: float | None = None,
     passage_length: Counts = (),
     detect: float | None = None,
-    passage: Names = (),
+    passage: Repeated = (),
     power: float = 0.8,
     sample_size: Counts = (),
     replications: int = 1500,
@@ -72,7 +67,7 @@ def simulate(
     model
         The item model that analyze will be run with.
     """
-    with progress(), connected(scheduler) as executor:
+    with working(output), connected(scheduler) as executor:
         result = itemlab.simulate(
             source,
             n_persons=n_persons,
@@ -94,5 +89,4 @@ def simulate(
             executor=executor,
         )
         result.write(output)
-    say(repr(result))
-    show_report(output)
+    show(result, output, result.summary["read"])

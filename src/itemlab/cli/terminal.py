@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
+from itemlab.core.output import require_writable
 from itemlab.core.progress import listening
 
 if TYPE_CHECKING:
@@ -37,8 +38,12 @@ def say(text: str) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[None]:
-    """A spinner with the current step; or, where that cannot be drawn, a line for each step once the work is long."""
+def working(folder: Path) -> Iterator[None]:
+    """Work whose results go to `folder`, which is tried first.
+
+    Shows a spinner with the current step; or, where that cannot be drawn, a line for each step once the work is long.
+    """
+    require_writable(folder)
     began, console = time.monotonic(), Console(stderr=True)
     if console.is_terminal and sys.stdout.isatty():
         with console.status("Starting") as status, listening(status.update):
@@ -86,8 +91,14 @@ def show_analysis(analysis: "Analysis", folder: Path) -> None:
             f"These {len(testlets)} of {len(analysis.testlets)} testlets lose the most information; "
             "testlets.csv has them all."
         )
-    show_report(folder)
+    _show_report(folder)
 
 
-def show_report(folder: Path) -> None:
+def show(findings: object, folder: Path, read: Iterable[str] = ()) -> None:
+    """What was read, unless that was echoed already; each line of a result's text as a paragraph; and the report."""
+    say("\n\n".join(["\n".join(read), *str(findings).splitlines(), ""]).removeprefix("\n").removesuffix("\n"))
+    _show_report(folder)
+
+
+def _show_report(folder: Path) -> None:
     say(f"Report: {folder / 'report.html'}")

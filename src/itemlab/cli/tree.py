@@ -9,7 +9,7 @@ import itemlab
 from itemlab.cli.cluster import Scheduler, connected
 from itemlab.cli.lists import Repeated, commas, named_lists
 from itemlab.cli.options import Jobs, Output, Seed
-from itemlab.cli.terminal import progress, say, show_report
+from itemlab.cli.terminal import show, working
 
 Growing = Parameter(group="Growing")
 
@@ -91,7 +91,7 @@ def tree(
     se_rule
         Keep the smallest tree within this many standard errors of the least risk.
     """
-    with progress(), connected(scheduler) as executor:
+    with working(output), connected(scheduler) as executor:
         result = itemlab.fit_tree(
             table,
             outcome=outcome,
@@ -119,5 +119,4 @@ def tree(
             executor=executor,
         )
         result.write(output)
-    say(" ".join(result.summary["read"]) + f"\n\n{result!r}\n")
-    show_report(output)
+    show(result, output, result.summary["read"])

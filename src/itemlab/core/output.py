@@ -3,7 +3,8 @@
 import hashlib
 import json
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +23,35 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _earlier_files(folder: Path) -> dict[str, str]:
+def earlier_run(folder: Path) -> dict[str, Any]:
+    """The summary that itemlab last wrote there, if any."""
     try:
         summary = json.loads((folder / MANIFEST).read_bytes())
-        listed = {name: digest for name, digest in summary["files"].items() if Path(name).name == name}
-        return listed | {MANIFEST: ""} if "itemlab_version" in summary else {}
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return summary if "itemlab_version" in summary and isinstance(summary["files"], dict) else {}
+    except (OSError, ValueError, KeyError, TypeError):
         return {}
+
+
+def _earlier_files(folder: Path) -> dict[str, str]:
+    if not (summary := earlier_run(folder)):
+        return {}
+    return {name: digest for name, digest in summary["files"].items() if Path(name).name == name} | {MANIFEST: ""}
+
+
+def _unwritable(folder: Path, error: OSError) -> InputError:
+    return InputError(
+        f"{folder} cannot be written: {error.strerror or error}. Close any open result, free some space "
+        "or choose another folder."
+    )
+
+
+def require_writable(folder: Path) -> None:
+    """Find out before a long job, and not after it. Nothing is left behind."""
+    try:
+        nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+        tempfile.TemporaryDirectory(prefix=".itemlab-", dir=nearest).cleanup()
+    except OSError as error:
+        raise _unwritable(folder, error) from None
 
 
 def write_folder(
@@ -54,8 +77,7 @@ def write_folder(
         unchanged = {
             name for name in present - names if (folder / name).is_file() and digest(folder / name) == earlier[name]
         }
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".itemlab-", dir=folder) as staging:
+        with _made(folder), tempfile.TemporaryDirectory(prefix=".itemlab-", dir=folder) as staging:
             for name, write in files.items():
                 write(Path(staging, name))
             listed = {name: digest(Path(staging, name)) for name in files} | {
@@ -66,10 +88,21 @@ def write_folder(
             moves = [(folder / name, Path(staging, f"old-{name}")) for name in leaving]
             _move_all(moves + [(Path(staging, name), folder / name) for name in [*files, MANIFEST]])
     except OSError as error:
-        raise InputError(
-            f"{folder} cannot be written: {error.strerror or error}. Close any open result, free some space "
-            "or choose another folder."
-        ) from None
+        raise _unwritable(folder, error) from None
+
+
+@contextmanager
+def _made(folder: Path) -> Iterator[None]:
+    """Make the folder, and unmake it if the block fails."""
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except BaseException:
+        with suppress(OSError):
+            for path in new:
+                path.rmdir()
+        raise
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:

@@ -1,6 +1,8 @@
-"""Plotly figures as plain dictionaries. The page adds the shared style and draws them."""
+"""Plotly figures as plain dictionaries. `STYLE` is added where they are drawn."""
 
 import html
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,20 @@ Figure = dict[str, Any]
 
 ACTUAL, CLAIMED = "#1f4e79", "#8a8f98"
 VERDICT_COLOURS = {"dependent": "#b3261e", "minor": "#b26a00", "unclear": "#6b7280", "negligible": "#1b7a4b"}
+_AXIS = {"gridcolor": "#e8ebef", "zeroline": False, "automargin": True}
+STYLE = {  # a Plotly template
+    "layout": {
+        "font": {
+            "family": 'system-ui, "Segoe UI", Roboto, Helvetica, Arial, sans-serif',
+            "size": 12,
+            "color": "#1c2026",
+        },
+        "margin": {"l": 50, "r": 15, "t": 30, "b": 45},
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+    }
+}
 _MOST_CELLS = 300  # along a side of the heat map
 _MOST_FORMS = 12
 
@@ -285,6 +301,25 @@ def rescoring_chart(rescoring: pl.DataFrame) -> Figure | None:
         "yaxis": {"title": {"text": "Rasch measure"}},
     }
     return {"data": traces, "layout": {"height": 340, **axes}}
+
+
+def item_chart(curve: Mapping[str, list[Any]]) -> Figure:
+    """`curve` has theta, n, observed and fitted for each band of ability."""
+    sizes = [round(4 + 9 * (n / max(curve["n"])) ** 0.5, 1) for n in curve["n"]]
+    top = math.ceil(max(filter(None, [*curve["observed"], *curve["fitted"], 1])))
+    fitted = {"y": curve["fitted"], "name": "fitted", "mode": "lines", "line": {"color": ACTUAL, "shape": "spline"}}
+    observed = {
+        "y": curve["observed"],
+        "name": "observed, sized by persons",
+        "mode": "markers",
+        "marker": {"color": VERDICT_COLOURS["dependent"], "size": sizes, "opacity": 1, "line": {"width": 0}},
+    }
+    layout = {
+        "height": 280,
+        "xaxis": {"title": {"text": "Ability"}},
+        "yaxis": {"title": {"text": "Mean score"}, "range": [-0.05, top + 0.05]},
+    }
+    return {"data": [trace | {"x": curve["theta"]} for trace in (fitted, observed)], "layout": layout}
 
 
 def count_chart(values: pl.Series, title: str, noun: str) -> Figure:

@@ -18,18 +18,20 @@ def _by_item(table: pl.DataFrame, *columns: str) -> list[dict[str, Any]]:
 
 
 def item_page(
-    template: str, tables: Mapping[str, pl.DataFrame], figures: dict[str, charts.Figure | None], **context: Any
+    template: str,
+    tables: Mapping[str, pl.DataFrame],
+    figures: dict[str, charts.Figure | None],
+    on_demand: Mapping[str, charts.Figure] | None = None,
+    /,
+    **context: Any,
 ) -> str:
     """A page whose items open to show their curves and options."""
-    data = {
-        "curves": _by_item(tables["item_curves"], "theta", "n", "observed", "fitted")
-        if "item_curves" in tables
-        else [],
-    }
+    curves = _by_item(tables["item_curves"], "theta", "n", "observed", "fitted") if "item_curves" in tables else []
+    on_demand = {f"item:{curve['item']}": charts.item_chart(curve) for curve in curves} | dict(on_demand or {})
     if "options" in tables:
         common = tables["options"].filter(pl.col("count") >= _LEAST_CHOOSERS)
-        data["options"] = _by_item(common, "option", "score", "count", "share", "option_rest_r")
-    return render(template, figures, data, left_out=tables["left_out"].to_dicts(), **context)
+        context["options"] = _by_item(common, "option", "score", "count", "share", "option_rest_r")
+    return render(template, figures, on_demand, left_out=tables["left_out"].to_dicts(), **context)
 
 
 def analysis_page(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]) -> str:
@@ -53,6 +55,7 @@ def analysis_page(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]
         "analysis.html",
         tables,
         figures,
+        {"tree": tree["chart"]} if (tree := (summary.get("passages") or {}).get("tree")) else None,
         summary=summary,
         findings=summary["findings"],
         both=both,

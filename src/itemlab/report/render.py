@@ -1,5 +1,6 @@
 """A template and its figures as one self-contained page."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 from importlib.util import find_spec
@@ -8,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from itemlab.report.charts import Figure
+from itemlab.report.charts import STYLE, Figure
 
 MOST_ROWS = 40  # of a list that the CSV files give in full
 
@@ -34,6 +35,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["number"] = _number
+    environment.tests["about_keys"] = re.compile(r"\b(mis)?key(s|ed|ing)?\b", re.IGNORECASE).search
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     plotly = find_spec("plotly")  # only its script is needed, and importing it is slow
     assert plotly and plotly.origin
@@ -43,12 +45,16 @@ def _environment() -> Environment:
 
 
 def render(
-    template: str, figures: Mapping[str, Figure | None], data: Mapping[str, Any] | None = None, **context: Any
+    template: str,
+    figures: Mapping[str, Figure | None],
+    on_demand: Mapping[str, Figure] | None = None,
+    **context: Any,
 ) -> str:
     """Fill a template that extends `base.html`, which needs `summary` and `findings`.
 
-    Figure NAME is drawn in the element `chart-NAME`. `data` is for the page's script.
+    Figure NAME is drawn in the element `chart-NAME`; one that is `on_demand` waits for a click. Whatever could give
+    away a key must stand in a call of the macro `secret`, or be a finding with the word "key".
     """
     drawn = {name: figure for name, figure in figures.items() if figure}
-    data = {"figures": drawn, "curves": [], "options": [], **(data or {})}
+    data = {"style": STYLE, "figures": drawn, "on_demand": on_demand or {}}
     return _environment().get_template(template).render(data=data, **context)

@@ -10,21 +10,26 @@ from itemlab.core.tables import plain
 from itemlab.report.charts import ACTUAL, CLAIMED, VERDICT_COLOURS, Figure, plain_labels
 from itemlab.report.feature_pages import number_style
 from itemlab.report.render import render
+from itemlab.report.tree_chart import tree_chart
 from itemlab.report.tree_findings import leaf_sentences, subject
 
 Tables = Mapping[str, pl.DataFrame]
 _MARK = VERDICT_COLOURS["dependent"]
 _HEIGHT = 280
+_SUFFIXES = ("", "-versus")  # of the charts' names
 
 
 def tree_view(tables: Tables, summary: Mapping[str, Any]) -> dict[str, Any]:
     """What the macros of tree_parts.html draw."""
     nodes = tables["nodes"]
+    numbered = {row["node"]: row for row in nodes.to_dicts()}
+    style = number_style(nodes["mean"].abs().to_numpy().max())
     return {
         "summary": summary,
         "subject": subject(summary),
-        "nodes": {row["node"]: row for row in nodes.to_dicts()},
-        "style": number_style(nodes["mean"].abs().to_numpy().max()),
+        "nodes": numbered,
+        "style": style,
+        "chart": tree_chart(numbered, style),
         "rules": list(
             zip(
                 leaf_sentences(nodes, summary),
@@ -45,20 +50,21 @@ def tree_view(tables: Tables, summary: Mapping[str, Any]) -> dict[str, Any]:
 def tree_page(fits: Sequence[tuple[Tables, Mapping[str, Any]]]) -> str:
     """One tree, or two side by side."""
     figures: dict[str, Figure | None] = {}
-    for k, (tables, summary) in enumerate(fits):
+    for suffix, (tables, summary) in zip(_SUFFIXES, fits, strict=False):
         cases = tables["fitted"].drop_nulls("outcome").with_columns(error=pl.col("residual").abs())
         name = summary["outcome"]["name"]
         figures |= {
-            f"pruning-{k}": _pruning_chart(tables["pruning"]),
-            f"chance-{k}": _chance_chart(tables["permutations"]["r2_cv"], summary["r2_cv"]),
-            f"held-{k}": _scatter(cases, ("held_out", "Predicted out of sample"), ("outcome", name)),
-            f"se-{k}": _scatter(cases, ("outcome", name), ("se", "Standard error")),
-            f"error-{k}": _scatter(cases, ("se", "Standard error"), ("error", "Absolute error of the tree")),
+            f"pruning{suffix}": _pruning_chart(tables["pruning"]),
+            f"chance{suffix}": _chance_chart(tables["permutations"]["r2_cv"], summary["r2_cv"]),
+            f"held-out{suffix}": _scatter(cases, ("held_out", "Predicted out of sample"), ("outcome", name)),
+            f"se{suffix}": _scatter(cases, ("outcome", name), ("se", "Standard error")),
+            f"error{suffix}": _scatter(cases, ("se", "Standard error"), ("error", "Absolute error of the tree")),
         }
     summary, views = fits[0][1], [tree_view(*fit) for fit in fits]
     shown = {rule for rule, _ in views[0]["rules"]}
     findings = [finding for finding in summary["findings"] if finding not in shown]
-    return render("tree.html", figures, summary=summary, findings=findings, views=views)
+    trees = {f"tree{suffix}": view["chart"] for suffix, view in zip(_SUFFIXES, views, strict=False)}
+    return render("tree.html", figures, trees, suffixes=_SUFFIXES, summary=summary, findings=findings, views=views)
 
 
 def _layout(x: str, y: str) -> Figure:

@@ -1,19 +1,28 @@
 "use strict";
 const data = JSON.parse(document.getElementById("data").textContent);
+const options = JSON.parse(document.getElementById("options")?.textContent ?? "[]");
 const PRINT_WIDTH = 680;
+const FORMATS = ["svg", "png"];
 
-function draw(element, figure) {
-  const axis = { gridcolor: "#e8ebef", zeroline: false, automargin: true };
-  const template = { layout: {
-    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#1c2026" },
-    margin: { l: 50, r: 15, t: 30, b: 45 },
-    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
-    xaxis: axis,
-    yaxis: axis,
-  } };
-  const config = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] };
+function styled(figure) {
+  return { data: figure.data, layout: { ...figure.layout, template: data.style } };
+}
+
+function save(chart, name, format) {
+  const { width, height } = chart.layout;
+  const size = { width: width ?? chart.offsetWidth, height, scale: format === "png" ? 3 : 1 };
+  return Plotly.downloadImage(chart, { format, filename: name.replace(":", "-"), ...size });
+}
+
+function draw(element, name, figure) {
+  const buttons = FORMATS.map((format) => ({
+    name: `Save as ${format.toUpperCase()}`,
+    icon: format === "png" ? Plotly.Icons.camera : Plotly.Icons.disk,
+    click: (chart) => save(chart, name, format),
+  }));
+  const config = { responsive: true, displaylogo: false, modeBarButtons: [[...buttons, "resetScale2d"]] };
   element.style.height = `${figure.layout.height}px`;
-  return Plotly.newPlot(element, figure.data, { ...figure.layout, template }, config);
+  return Plotly.newPlot(element, { ...styled(figure), config });
 }
 
 function element(tag, parent, properties = {}) {
@@ -24,34 +33,21 @@ function showItem(row, name) {
   const detail = Object.assign(document.createElement("tr"), { className: "detail" });
   row.after(detail);
   const box = element("div", element("td", detail, { colSpan: row.cells.length }));
-  const curve = data.curves.find((entry) => entry.item === name);
+  const curve = data.on_demand[`item:${name}`];
   const chart = element("div", box, { className: curve ? "chart" : "", textContent: curve ? "" : "This item has no curve." });
-  const options = data.options.find((entry) => entry.item === name);
-  if (options) {
+  const own = options.find((entry) => entry.item === name);
+  if (own) {
     const table = element("table", box);
-    const rows = options.option.map((option, k) => [
-      option, options.score[k], options.count[k].toLocaleString("en"),
-      `${(100 * options.share[k]).toFixed(1)}%`, options.option_rest_r[k]?.toFixed(2) ?? "",
+    const rows = own.option.map((option, k) => [
+      option, own.score[k], own.count[k].toLocaleString("en"),
+      `${(100 * own.share[k]).toFixed(1)}%`, own.option_rest_r[k]?.toFixed(2) ?? "",
     ]);
     [["Option", "Score", "Persons", "Share", "r with rest"], ...rows].forEach((values, k) => {
       const line = element("tr", table);
       values.forEach((value, j) => element(k ? "td" : "th", line, { textContent: value, className: j ? "num" : "" }));
     });
   }
-  if (!curve) return;
-  const largest = Math.max(...curve.n);
-  draw(chart, {
-    data: [
-      { x: curve.theta, y: curve.fitted, name: "fitted", mode: "lines", line: { color: "#1f4e79", shape: "spline" } },
-      { x: curve.theta, y: curve.observed, name: "observed, sized by persons", mode: "markers",
-        marker: { color: "#b3261e", size: curve.n.map((n) => 4 + 9 * Math.sqrt(n / largest)) } },
-    ],
-    layout: {
-      height: 260,
-      xaxis: { title: { text: "Ability" } },
-      yaxis: { title: { text: "Mean score" }, range: [-0.05, Math.ceil(Math.max(...curve.observed, ...curve.fitted)) + 0.05] },
-    },
-  });
+  if (curve) draw(chart, `item:${name}`, curve);
 }
 
 function closeItem(row) {
@@ -92,7 +88,13 @@ for (const button of document.querySelectorAll("button.item")) {
     showItem(button.closest("tr"), button.textContent);
   });
 }
-for (const [name, figure] of Object.entries(data.figures)) draw(document.getElementById(`chart-${name}`), figure);
+for (const [name, figure] of Object.entries(data.figures)) draw(document.getElementById(`chart-${name}`), name, figure);
+for (const line of document.querySelectorAll(".save")) {
+  for (const format of FORMATS) {
+    const button = element("button", line, { textContent: `Save as ${format.toUpperCase()}` });
+    button.addEventListener("click", () => save(styled(data.on_demand[line.dataset.chart]), line.dataset.chart, format));
+  }
+}
 
 for (const [event, width] of [["beforeprint", PRINT_WIDTH], ["afterprint", null]]) {
   addEventListener(event, () => document.querySelectorAll("section > .js-plotly-plot").forEach((chart) => Plotly.relayout(chart, { width })));
