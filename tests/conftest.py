@@ -9,8 +9,8 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 
 def unavailable(reason):
-    """Skip on a user's machine, but fail in CI, where every test must run."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    """Skip on a user's machine, but fail under .ci/run, where every test must run."""
+    (pytest.fail if os.environ.get("ITEMLAB_SKIP_NOTHING") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")

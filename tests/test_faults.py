@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from commands import contents, refusal
+from commands import contents, python, refusal
 
 import itemlab
 from itemlab.cli.main import main
@@ -165,3 +165,17 @@ def test_a_signal_while_writing_leaves_the_earlier_run(inputs, name):
     assert run.returncode == 130
     assert run.stderr.endswith("interrupted. Nothing was saved.\n")
     assert contents("out") == before
+
+
+@posix
+def test_kernels_run_where_they_cannot_be_cached(tmp_path, monkeypatch):
+    """As in a read-only install with no home folder. Files stand where the folders would be, which stops root too."""
+    (tmp_path / "__pycache__").touch()
+    (tmp_path / "own.py").write_text("from itemlab.core.jit import kernel\n@kernel('i')\ndef twice(k): return 2 * k\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    for name in "HOME", "XDG_CACHE_HOME":
+        monkeypatch.setenv(name, str(tmp_path / "__pycache__"))
+    run = python("import own; print(own.twice(21))")
+    assert run.stdout == "42\n"
+    assert "set NUMBA_CACHE_DIR" in run.stderr

@@ -16,14 +16,24 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "cont
 _SCALARS = {"f": "float64", "f4": "float32", "i": "int64", "u1": "uint8", "u4": "uint32", "u": "uint64"}
 
 
+_ONCE = "itemlab is compiling its numerical code. This happens once and takes about 20 seconds."
+_EACH_TIME = (
+    "itemlab is compiling its numerical code, which takes about 20 seconds. It has nowhere to keep the result: "
+    "set NUMBA_CACHE_DIR to a folder that it can write to."
+)
+
+
 @cache
-def _say_compiling() -> None:
-    print("itemlab is compiling its numerical code. This happens once and takes about 20 seconds.", file=sys.stderr)
+def _say_once(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
+    def __init__(self, text: str) -> None:
+        self.text = text
+
     def on_start(self, _: object) -> None:
-        _say_compiling()
+        _say_once(self.text)
 
     def on_end(self, _: object) -> None:
         pass
@@ -43,10 +53,11 @@ def kernel(arguments: str) -> Callable[[Kernel], Kernel]:
     signature = tuple(map(_argument, arguments.split()))
 
     def compile_(function: Kernel) -> Kernel:
-        with event.install_listener("numba:compile", _Notice()):
-            try:
+        try:
+            with event.install_listener("numba:compile", _Notice(_ONCE)):
                 return numba.njit(signature, cache=True, **_OPTIONS)(function)
-            except RuntimeError:  # no folder is writable
+        except (RuntimeError, OSError):  # no folder is writable, or its disk is full
+            with event.install_listener("numba:compile", _Notice(_EACH_TIME)):
                 return numba.njit(signature, **_OPTIONS)(function)
 
     return compile_

@@ -37,7 +37,7 @@ def draw_images(figures: Mapping[str, Figure], formats: Sequence[str]) -> dict[s
         return {}
     try:
         import kaleido
-        from kaleido.errors import ChromeNotFoundError
+        from kaleido.errors import BrowserClosedError, BrowserFailedError, ChromeNotFoundError, KaleidoError
     except ImportError:
         raise InputError(
             "Saving charts needs Kaleido. Install it with `pip install kaleido`, or use the buttons on each chart of "
@@ -62,5 +62,9 @@ def draw_images(figures: Mapping[str, Figure], formats: Sequence[str]) -> dict[s
         except ChromeNotFoundError:
             raise InputError(
                 "Saving charts needs Chrome or Chromium. Install one, or use the buttons on each chart of report.html."
+            ) from None
+        except (BrowserClosedError, BrowserFailedError, KaleidoError, TimeoutError) as error:
+            raise InputError(
+                f"The browser could not draw the charts ({error}). Use the buttons on each chart of report.html."
             ) from None
         return {name: Path(folder, name).read_bytes() for name in wanted}
