@@ -1,6 +1,5 @@
 """`itemlab link`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -59,14 +58,7 @@ def link(
     """
     with working(output):
         bank = itemlab.read_calibration(calibration)
-        rules, stated = bank.document["scoring"], {*reading.omitted, *reading.missing}
-        omitted, missing = (tuple(sorted(set(rules[kind]) - stated)) for kind in ("omitted", "missing"))
-        reading = replace(
-            reading,
-            blank=reading.blank or rules["blank"],
-            omitted=reading.omitted or omitted,
-            missing=reading.missing or missing,
-        )
+        reading = reading.over(bank.document["scoring"])
         new = responses if responses.suffix.lower() == ".json" or responses.is_dir() else reading.read(responses)
         result = itemlab.link(
             new,
