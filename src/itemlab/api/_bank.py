@@ -8,6 +8,7 @@ from itemlab.bank.bank import Bank
 from itemlab.core.errors import InputError, listing
 from itemlab.core.tables import plain
 from itemlab.data.responses import Responses
+from itemlab.data.rules import CODES, Kind, Rules
 from itemlab.report.bank_pages import bank_page
 from itemlab.report.folder import Output
 
@@ -32,17 +33,15 @@ def cautions(bank: Bank) -> list[str]:
 
 def require_its_reading(bank: Bank, responses: Responses) -> None:
     """Refuse responses whose blanks or codes were left to the defaults, where the calibration read them otherwise."""
-    stored, own, keyed, blanks = (
-        bank.document["scoring"],
-        responses.settings,
-        responses.item_map.keyed,
-        responses.blanks,
-    )
-    matters = {"wrong": blanks.missing and not keyed.all(), "missing": blanks.omitted and keyed.any()}
-    lacking = [f"blank={stored['blank']!r}"] * bool(own["blank"] is None and matters.get(stored["blank"]))
-    unstated = set(responses.options.tokens) - {*own["omitted"], *own["missing"]}
-    for kind in ("missing",) if keyed.all() else ("missing", "omitted"):
-        lacking += [f"{kind}={stored[kind]!r}"] * bool(unstated & set(stored[kind]))
+    stored, own = Rules.of(bank.document["scoring"]), responses.rules
+    keyed, blanks = responses.item_map.keyed, responses.blanks
+    matters = {"wrong": blanks.left_out and not keyed.all(), "missing": blanks.wrong and keyed.any(), None: False}
+    lacking = [f"blank={stored.blank!r}"] * bool(own.blank is None and matters[stored.blank])
+    if stored.not_reached_as and blanks.not_reached and not own.not_reached_as:
+        lacking.append(f"not_reached_as={stored.not_reached_as!r}")
+    unstated = {stored.codes.get(word) for word in responses.options.tokens if word not in own.codes}
+    harmless = {Kind.OMITTED} if keyed.all() else set()
+    lacking += [f"{name}={stored.settings[name]!r}" for name, kind in CODES.items() if kind in unstated - harmless]
     if lacking:
         raise InputError(
             f"The responses of {bank.name} were read with {listing(lacking)}, and these were not, so the two are not "

@@ -28,7 +28,7 @@ from itemlab.data.item_map import read_item_map
 from itemlab.data.marking import Marker
 from itemlab.data.names import resembling, respelled
 from itemlab.data.responses import Responses
-from itemlab.data.rules import Codes, code_tokens
+from itemlab.data.rules import Codes, Rules
 from itemlab.data.strings import Strings
 from itemlab.data.table import Origin, Source, fold
 from itemlab.data.testlet_pattern import testlets_by
@@ -47,6 +47,7 @@ class _Run:
     origins: dict[str, Origin]
     notes: list[str]
     n_omitted: int
+    n_not_reached: int
     absent: list[str]  # items that count, but that the file lacks
     unknown: list[str]  # its columns or items that the calibration lacks
     categories: dict[str, int]
@@ -115,13 +116,15 @@ class Scores(Result):
             "n_persons": len(scores),
             "n_scored": len(score),
             "n_omitted": run.n_omitted,
+            "n_not_reached": run.n_not_reached,
             "mean": score.mean() if len(score) > 1 else None,
             "sd": score.std(ddof=1) if len(score) > 1 else None,
             "sem": np.sqrt(np.mean(error**2)) if len(error) > 1 else None,
             "n_misfitting": (scores["lz"] < MISFIT).sum() if "lz" in scores else None,
         }
         read = [
-            f"Read {counted(len(scores), 'person')}, with {counted(run.n_omitted, 'omitted answer')} (scored wrong).",
+            f"Read {counted(len(scores), 'person')}, with {counted(run.n_omitted, 'omitted answer')} (scored wrong)"
+            + (f" and {run.n_not_reached:,} not reached." if run.n_not_reached else "."),
             repr(self._bank),
             *run.notes,
         ]
@@ -191,6 +194,9 @@ def score(
     blank: str | None = None,
     omitted: Codes | None = None,
     missing: Codes | None = None,
+    not_reached: Codes | None = None,
+    not_presented: Codes | None = None,
+    not_reached_as: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Scores:
@@ -217,7 +223,7 @@ def score(
         Add lz, infit and outfit.
     prior_mean, prior_sd
         Of ability, for "eap" and "map"; by default the calibration's.
-    blank, omitted, missing
+    blank, omitted, missing, not_reached, not_presented, not_reached_as
         As in `read_responses`; by default as the calibration's responses were read.
     seed
         Recorded with the result. Scoring draws no random numbers.
@@ -229,24 +235,22 @@ def score(
     population = _population(bank, method, prior_mean, prior_sd)
     if testlet_pattern is not None:
         _require_its_testlets(bank, testlet_pattern)
-    reading = {"blank": blank, "omitted": omitted, "missing": missing}
-    if isinstance(responses, Responses) and (items is not None or string_column or any(reading.values())):
-        raise InputError(
-            "These responses are already read. Give items, string_column, blank, omitted and missing to read_responses."
-        )
+    codes = {"omitted": omitted, "missing": missing, "not_reached": not_reached, "not_presented": not_presented}
+    stated = Rules.of({"blank": blank, "not_reached_as": not_reached_as, **codes})
     if isinstance(responses, Responses):
+        if items is not None or string_column or any(stated.settings.values()):
+            raise InputError(
+                "These responses are already read. Give items, string_column and the rules for blanks and codes to "
+                "read_responses."
+            )
         require_its_reading(bank, responses)
-    rules = bank.document["scoring"] | {name: value for name, value in reading.items() if value not in (None, (), [])}
-    rules |= {name: sorted(code_tokens(name, rules[name])) for name in ("omitted", "missing")}
-    one_of("blank", rules["blank"] or "wrong", ("wrong", "missing"))
-    if both := set(rules["omitted"]) & set(rules["missing"]):
-        raise InputError(f"The code {listing(sorted(both))} would be both omitted and missing. Give both options.")
+    rules = stated.over(Rules.of(bank.document["scoring"]))
     if not isinstance(responses, Responses) and is_control_file(responses):
-        responses = read_responses(Path(responses), items, string_column=string_column, **rules)
+        responses = read_responses(Path(responses), items, string_column=string_column, **rules.settings)
 
     with workers(jobs):
         if isinstance(responses, Responses):
-            rules = {name: responses.settings[name] for name in reading}
+            rules = responses.rules
             use = Administration.of(bank, responses.item_map, keys_known=True)
             run = _score_read(responses, Scoring(Instrument(use, *population), method, fit=person_fit), rules)
         else:
@@ -264,7 +268,7 @@ def score(
             run.origins.update({"items": item_map.origin} if item_map else {})
     run.origins.update(bank.origins)
     prior = dict(zip(("prior_mean", "prior_sd"), population, strict=True)) if method in ("eap", "map") else {}
-    return Scores(run.scores, run, bank, {"method": method, **prior, **rules, "seed": seed})
+    return Scores(run.scores, run, bank, {"method": method, **prior, **rules.settings, "seed": seed})
 
 
 def _require_its_testlets(bank: Bank, pattern: str) -> None:
@@ -313,20 +317,11 @@ def _population(bank: Bank, method: str, mean: float | None, sd: float | None) -
     return mean, sd
 
 
-def _marker(use: Administration, rules: dict[str, Any]) -> Marker:
-    return Marker(
-        use.bank.name,
-        use.names,
-        use.max_score,
-        use.keys,
-        use.forms,
-        rules["blank"],
-        set(rules["omitted"]),
-        set(rules["missing"]),
-    )
+def _marker(use: Administration, rules: Rules) -> Marker:
+    return Marker(use.bank.name, use.names, use.max_score, use.keys, use.forms, rules=rules, place=use.place)
 
 
-def _score_read(responses: Responses, scoring: Scoring, rules: dict[str, Any]) -> _Run:
+def _score_read(responses: Responses, scoring: Scoring, rules: Rules) -> _Run:
     use, name = scoring.instrument.use, responses.origins["responses"].name
     marker = _marker(use, rules)
     cells, form = marker.remark(responses)
@@ -337,13 +332,14 @@ def _score_read(responses: Responses, scoring: Scoring, rules: dict[str, Any]) -
             "which run from 0 "
             f"to {use.max_score[item[k]]}. If it is a code, name it as missing or omitted."
         )
-    notes = marker.finish(name, insisted=rules["blank"] == "wrong")
+    notes = marker.finish(name, insisted=rules.blank == "wrong")
     scores = responses.persons.select("person").hstack(scoring(cells, form))
     return _Run(
         scores,
         dict(responses.origins),
         [*responses.notes, *notes],
         marker.n_omitted,
+        marker.n_not_reached,
         [],
         list(responses.ignored),
         scoring.unknown,
@@ -353,7 +349,7 @@ def _score_read(responses: Responses, scoring: Scoring, rules: dict[str, Any]) -
 def _score_file(
     source: Source,
     scoring: Scoring,
-    rules: dict[str, Any],
+    rules: Rules,
     strings: Strings,
     blank: str | None,
     *,
@@ -384,7 +380,16 @@ def _score_file(
     notes = marker.finish(name, insisted=blank == "wrong")
     if batches.numbered and unknown:
         notes.append("Persons are numbered by row. If a column holds their ids, name it person.")
-    return _Run(scores, {"responses": batches.origin}, notes, marker.n_omitted, absent, unknown, scoring.unknown)
+    return _Run(
+        scores,
+        {"responses": batches.origin},
+        notes,
+        marker.n_omitted,
+        marker.n_not_reached,
+        absent,
+        unknown,
+        scoring.unknown,
+    )
 
 
 def _absent(use: Administration, present: Flags) -> list[str]:

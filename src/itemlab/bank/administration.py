@@ -8,7 +8,8 @@ import numpy as np
 from itemlab.bank.bank import Bank
 from itemlab.core.arrays import Floats, Ints
 from itemlab.core.errors import InputError, counted, listing
-from itemlab.data.item_map import ItemMap
+from itemlab.data.forms import places
+from itemlab.data.item_map import ItemMap, Placement
 from itemlab.data.keys import stated_options
 from itemlab.data.marking import Keys
 from itemlab.data.names import has_roles, respelled
@@ -27,6 +28,7 @@ class Administration:
     max_score: Ints
     keys: list[Keys]
     forms: KnownForms
+    place: Ints  # [form, item]: the order of presentation
 
     @classmethod
     def of(cls, bank: Bank, item_map: ItemMap | None = None, *, keys_known: bool = False) -> "Administration":
@@ -88,7 +90,23 @@ class Administration:
             weight > 0,
         )
         top = np.array([record["max_score"] for record in records])
-        return cls(bank, names, weight, top, list(keys), known)
+        return cls(bank, names, weight, top, list(keys), known, _places(bank, item_map, names, known))
+
+
+def _places(bank: Bank, item_map: ItemMap | None, names: list[str], forms: KnownForms) -> Ints:
+    """As the map has them, or else the bank. Without positions, a linked form's order is that of its list of items."""
+    shown, listed = forms.items | forms.trials, bank.document["forms"] or []
+    if item_map is not None:
+        return places(item_map.placements, forms.names, shown)
+    number = {name: i for i, name in enumerate(names)}
+    rows = [
+        Placement(number[name], form["form"], None, place["position"])
+        for form in listed
+        for name in ([*form.get("trials", ()), *form["items"]] if bank.document["links"] else names)
+        for place in bank.items[name]["placements"]
+        if place["form"] in (None, form["form"])
+    ]
+    return places(rows, forms.names, shown)
 
 
 def _keys(

@@ -84,7 +84,14 @@ class Bank:
             _need(_number(scale.get("units_per_logit", 1)) != 0, "has 0 units per logit")
             _number(scale.get("origin", 0))
             _need(scoring["blank"] in (None, "wrong", "missing"), "has an unknown rule for blanks")
-            _need(_texts(scoring["omitted"]) and _texts(scoring["missing"]), "has codes that are not text")
+            _need(scoring.get("not_reached_as") in (None, "wrong", "missing"), "has an unknown rule for not reached")
+            codes = (
+                scoring["omitted"],
+                scoring["missing"],
+                scoring.get("not_reached", []),
+                scoring.get("not_presented", []),
+            )
+            _need(all(map(_texts, codes)), "has codes that are not text")
             _need(
                 isinstance(document["fit"]["converged"], bool) and isinstance(document["links"], list),
                 "has no record of its fit",

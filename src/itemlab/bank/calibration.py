@@ -58,7 +58,7 @@ def calibration_document(
             "ability_mean": 0.0,
             "ability_sd": estimates.get((True, "ability"), {}).get("ability_sd", given(1.0, "fixed")),
         },
-        scoring={name: responses.settings[name] for name in ("blank", "omitted", "missing")},
+        scoring=responses.rules.settings,
         fit=fit,
         testlets=[
             {"testlet": name, "testlet_sd": estimates.get((True, name), {}).get("testlet_sd")}

@@ -10,6 +10,7 @@ from itemlab.bank.calibration import given
 from itemlab.bank.constants import Line
 from itemlab.bank.editing import Document, add_forms
 from itemlab.core.version import VERSION
+from itemlab.data.rules import Rules
 
 
 def moved(new: Bank, line: Line) -> Document:
@@ -86,11 +87,8 @@ def enlarged(
         elif testlet["testlet"] not in kept and sd and sd["estimate"] is not None:
             old["testlet_sd"] = deepcopy(sd)
     add_forms(document, deepcopy(new["forms"]), {item["item"]: item["placements"] for item in new["items"]})
-    stored, own = document["scoring"], new["scoring"]  # so that this cohort is scored as it was linked
-    document["scoring"] = {"blank": own["blank"] or stored["blank"]} | {
-        kind: sorted({*own[kind], *(set(stored[kind]) - {*own["omitted"], *own["missing"]})})
-        for kind in ("omitted", "missing")
-    }
+    stored, own = Rules.of(document["scoring"]), Rules.of(new["scoring"])
+    document["scoring"] = own.over(stored, keep_all=True).settings  # so that this cohort is scored as it was linked
     document["links"].append(record | {"calibrated": calibrated})
     document["fit"]["converged"] &= new["fit"]["converged"]
     return document | {"itemlab_version": VERSION}
