@@ -17,7 +17,7 @@ PASSAGES = {  # name: items, true variance
     "Letters": (6, 0.15),
     "Volcano": (8, 0.45),
 }
-CUED, MISKEYED = "Railway4", "Vocabulary3"
+CUED, MISKEYED, UNFAIR = "Railway4", "Vocabulary3", "Volcano"
 _OPTIONS = np.array(list("ABCD"))
 
 
@@ -33,7 +33,8 @@ def demo(*, seed: int = 0, jobs: int | None = None) -> Demo:
     """Simulate a reading test and analyse it at a cut of 24.
 
     Two passages are strongly dependent and one slightly. In a fourth, one item gives away the next. One vocabulary
-    item has the wrong key, two essays are scored 0 to 3, and some answers are left blank.
+    item has the wrong key, two essays are scored 0 to 3, and some answers are left blank. Persons whose
+    `language` is not English do worse on one passage than their ability explains.
     """
     require_seed(seed)
     responses, items = _simulate(np.random.default_rng(seed))
@@ -44,9 +45,9 @@ def demo(*, seed: int = 0, jobs: int | None = None) -> Demo:
 def _simulate(rng: np.random.Generator) -> tuple[pl.DataFrame, pl.DataFrame]:
     ability = rng.normal(size=N_PERSONS)
     columns: dict[str, object] = {"person": [f"S{k + 1:04d}" for k in range(N_PERSONS)]}
-    rows, right = [], np.zeros(N_PERSONS, bool)
+    rows, right, effects = [], np.zeros(N_PERSONS, bool), {}
     for topic, (size, variance) in {**PASSAGES, "Vocabulary": (6, 0.0)}.items():
-        effect = rng.normal(0, np.sqrt(variance), N_PERSONS)
+        effect = effects[topic] = rng.normal(0, np.sqrt(variance), N_PERSONS)
         for name in (f"{topic}{k + 1}" for k in range(size)):
             logit = rng.uniform(0.8, 1.5) * (ability + effect) + rng.normal(0.3, 0.7)
             right = rng.logistic(size=N_PERSONS) < (0.6 * logit + 2.4 * right - 1.3 if name == CUED else logit)
@@ -58,6 +59,7 @@ def _simulate(rng: np.random.Generator) -> tuple[pl.DataFrame, pl.DataFrame]:
         logits = np.cumsum(0.9 * ability[:, None] - np.array([0, -1.0, 0.1, 1.2]), axis=1)
         columns[name] = np.argmax(logits + rng.gumbel(size=logits.shape), axis=1)
         rows.append((name, None, None, 3))
+    columns["language"] = np.where(rng.logistic(size=N_PERSONS) > 1 + 1.1 * effects[UNFAIR], "other", "english")
     return pl.DataFrame(columns).with_columns(pl.col(pl.String).replace("", None)), pl.DataFrame(
         rows, ["item", "testlet", "key", "max_score"], orient="row"
     )

@@ -17,7 +17,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-_COMMANDS = {  # each is the function of that name in the file of that name
+COMMANDS = {  # each is the function of that name in the file of that name
     "Start here": ("demo", "init", "analyze", "export"),
     "Calibrate": ("fit", "loo", "rasch", "compare"),
     "Predict dependence from a passage": ("features", "coding", "tree", "predict"),
@@ -25,7 +25,7 @@ _COMMANDS = {  # each is the function of that name in the file of that name
     "Keep a scale over the years": ("read_calibration", "score", "scale", "link"),
     "Design the next test": ("assemble", "simulate"),
 }
-for job, names in _COMMANDS.items():
+for job, names in COMMANDS.items():
     group = Group.create_ordered(job)
     for place, name in enumerate(names):
         app.command(getattr(import_module(f"itemlab.cli.{name}"), name), group=group, sort_key=place)
