@@ -1,6 +1,7 @@
 """Rewrite the generated ends of commands.md and python.md from the code: `python docs/reference.py`."""
 
 import inspect
+import textwrap
 from dataclasses import fields, is_dataclass
 from functools import cached_property
 from pathlib import Path
@@ -91,8 +92,8 @@ def functions():
             about, result = inspect.getdoc(function).split("\n\n")[0], inspect.signature(function).return_annotation
             if inspect.isclass(result):
                 tables = ", ".join(f"`{table}`" for table in _tables(result))
-                about += f" The result, `{result.__name__}`, has the tables {tables}." * bool(tables)
-            lines += [f"### `{name}`", "", "```text", *_call(name, function), "```", "", " ".join(about.split()), ""]
+                about += f" Tables of the `{result.__name__}`: {tables}." * bool(tables)
+            lines += [f"### `{name}`", "", "```text", *_call(name, function), "```", "", textwrap.fill(about, 120), ""]
     return lines
 
 
