@@ -19,6 +19,7 @@ WRITERS = {
     "DTA": pyreadstat.write_dta,
     "xpt": pyreadstat.write_xport,
     "parquet": pd.DataFrame.to_parquet,
+    "xlsx": lambda frame, path: frame.to_excel(path, index=False),
 }
 PARAMETERS = pl.DataFrame({"item": ["Q1", "Q2", "Q3"], "a": [1.0, 1.2, 0.8], "b": [0.0, 0.5, -0.5]})
 

@@ -90,7 +90,7 @@ def test_blanks_and_excluded_items_keep_their_places(tmp_path, rows):
 
 def test_a_note_under_the_strings_is_not_a_person(tmp_path):
     (path := tmp_path / "r.csv").write_text(STRINGS.write_csv() + "Exported in May\n")
-    with pytest.raises(itemlab.InputError, match="line 62: 1 fields"):
+    with pytest.raises(itemlab.InputError, match="line 62: 1 field"):
         itemlab.read_responses(path, KEYED)
 
 
@@ -119,7 +119,6 @@ REFUSED = {
     "puts no two": (WIDE, None, {"testlet_pattern": "R.*"}),
     "row 1: responses has 6 characters, but the item map frame has 5": (STRINGS, KEYED.head(5), {}),
     "has 5 characters": (STRINGS.with_columns(responses=" " + pl.col("responses").str.head(5)), KEYED, {}),
-    "holds the keys": (STRINGS.with_columns(pl.col("id").replace("000", "KEY")), KEYED, {}),
     "order of their positions": (STRINGS, KEYED.with_columns(position=6 - pl.int_range(6)), {}),
     "several forms": (STRINGS, KEYED.with_columns(form="testlet"), {}),
     "no column named raw": (STRINGS, KEYED, {"string_column": "raw"}),

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from itemlab.core.errors import InputError, counted, listing
+from itemlab.data.key_rows import may_be_highest_score
 from itemlab.data.labels import natural
 from itemlab.data.strings import Strings
 from itemlab.data.table import Source, fold
@@ -16,7 +17,8 @@ from itemlab.data.unmapped import Found, could_be_options, find_items
 from itemlab.data.winsteps.control import is_control_file
 from itemlab.report.folder import as_text
 
-_NUMBERED = 0.8  # if this share of the likely columns have a number in their names, the rest are taken not to be items
+_NUMBERED = 0.8  # if this share of the likely columns are named as items are, the rest are taken not to be items
+_ITEM_NAME = re.compile(r"\d|essay|writing|prompt|task|item|question|^cr$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +56,7 @@ def init(
     testlet_pattern: str | None = None,
     string_column: str | None = None,
 ) -> Draft:
-    """Draft an item map from responses. Keys and highest scores are never guessed.
+    """Draft an item map from responses. Keys come from a row named KEY, if there is one, and are never guessed.
 
     Parameters
     ----------
@@ -77,29 +79,46 @@ def init(
         )
     else:
         testlets = testlets_by(testlet_pattern, names)
-    blank, seen = [None] * len(names), [" ".join(sorted(found.answers[name], key=natural)) or None for name in names]
+    blank, seen, keys = [None] * len(names), [_seen(found, name) for name in names], _keys(found, names)
     columns = {
         "item": names,
         "testlet": testlets,
-        "key": blank,
+        "key": [keys.get(name) for name in names],
         "max_score": blank,
         "role": blank,
         "answers_seen": seen,
     }
-    return Draft(pl.DataFrame(columns, dict.fromkeys(columns, pl.String)), _notes(found, names, testlets))
+    return Draft(pl.DataFrame(columns, dict.fromkeys(columns, pl.String)), _notes(found, names, testlets, keys))
+
+
+def _seen(found: Found, name: str) -> str | None:
+    """With any labels, as 1=A."""
+    labels = found.table.labels.get(found.table.header.index(name), {}) if found.layout == "wide" else {}
+    words = sorted(found.answers[name], key=natural)
+    return " ".join(f"{word}={labels[word]}" if word in labels else word for word in words) or None
+
+
+def _keys(found: Found, names: list[str]) -> dict[str, str]:
+    """Those of a row of keys that is for every form, unless they may be highest scores."""
+    keys = {name: key for name in names if (key := found.keys.get(name, {}).get(None))}
+    return {
+        name: key for name, key in keys.items() if not may_be_highest_score(key, found.answers[name], keys.values())
+    }
 
 
 def _likely_items(found: Found, pattern: str | None) -> list[str]:
     names = list(found.answers)
     labels = [None] * len(names) if pattern is None else matched(pattern, names)
-    numbered = [name for name, label in zip(names, labels, strict=True) if label or re.search(r"\d", name)]
+    numbered = [name for name, label in zip(names, labels, strict=True) if label or _ITEM_NAME.search(name)]
     return numbered if found.layout == "wide" and len(numbered) >= _NUMBERED * len(names) else names
 
 
-def _notes(found: Found, names: list[str], testlets: list[str | None]) -> tuple[str, ...]:
+def _notes(found: Found, names: list[str], testlets: list[str | None], keys: dict[str, str]) -> tuple[str, ...]:
     n_testlets, items = len({fold(label) for label in testlets if label}), set(names)
     others = [name for name in found.table.header if name and name not in items] if found.layout == "wide" else []
-    unscored = [name for name in names if could_be_options(found.answers[name])]
+    unscored = [name for name in names if could_be_options(found.answers[name]) and not found.keys.get(name)]
+    doubtful = [name for name in names if None in found.keys.get(name, {}) and name not in keys]
+    by_form = any(own and None not in own for own in found.keys.values())
     lettered = [name for name in unscored if not any(map(str.isdecimal, found.answers[name]))]
     numeric = [name for name in unscored if name not in lettered]
     notes = [
@@ -109,6 +128,9 @@ def _notes(found: Found, names: list[str], testlets: list[str | None]) -> tuple[
             "The rows are the strings' characters. Rename them if you like, but keep their order.",
         ),
         (others, f"Not taken as items: {listing(others, 30)}. Add any that is one, and remove any row that is not."),
+        (keys, f"The keys of {counted(len(keys), 'item')} are from the row of keys, which can stay in the file."),
+        (by_form, "Each form's keys will be read from its row of keys, so key can stay blank."),
+        (doubtful, f"For {listing(doubtful)}, that row may hold a key or a highest score. Fill in key or max_score."),
         (not n_testlets, "Fill in testlet for the items that share a passage."),
         (lettered, f"Fill in key for {listing(lettered)}."),
         (
@@ -117,4 +139,4 @@ def _notes(found: Found, names: list[str], testlets: list[str | None]) -> tuple[
             "be read as scores.",
         ),
     ]
-    return tuple(text for applies, text in notes if applies)
+    return (*(text for applies, text in notes if applies), *found.table.notes)

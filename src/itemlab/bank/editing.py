@@ -10,9 +10,9 @@ import numpy as np
 from itemlab.bank.administration import Administration
 from itemlab.bank.bank import Bank
 from itemlab.core.errors import InputError, listing
-from itemlab.data.forms import form_label
 from itemlab.data.item_map import ItemMap
 from itemlab.data.names import respelled
+from itemlab.data.persons import form_label
 
 Document = dict[str, Any]
 

@@ -1,7 +1,7 @@
 """A wide or long response table as rows of answers, not yet scored."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -9,9 +9,12 @@ import polars as pl
 from itemlab.core.arrays import Flags, Ints, slices, starts
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.core.tables import labels
-from itemlab.data.item_map import ITEM_COLUMNS, ItemMap, token
-from itemlab.data.names import refuse_totals
+from itemlab.data.grid import DECLARED, Grid, Wanted
+from itemlab.data.item_map import ITEM_COLUMNS, MOST_ITEMS, MOST_NAMES, ItemMap, token
+from itemlab.data.key_rows import KEY_WORDS, KeyRows, split_keys
+from itemlab.data.names import refuse_summaries
 from itemlab.data.persons import (
+    PERSON_COLUMNS,
     describe_persons,
     gather_persons,
     number_rows,
@@ -20,18 +23,16 @@ from itemlab.data.persons import (
     require_distinct,
 )
 from itemlab.data.rows import Rows
+from itemlab.data.size import require_few, require_size
 from itemlab.data.strings import Strings
-from itemlab.data.table import DECLARED, Source, Table, fold, fold_name, is_workbook, read_table
+from itemlab.data.table import Source, Table, fold, fold_name, read_table
 
-MOST_RESPONSES = 200_000_000
 MOST_TOKENS = 2_000
 NO_ANSWER = "(NO ANSWER)"  # the token of a blank that a Winsteps control file scores wrong
-# In order of preference: a bare `id` beside another of these is usually a row number.
-PERSON_COLUMNS = (
-    *(who + end for who in ("person", "student", "examinee", "candidate") for end in ("", "_id", "id")),
-    "id",
+LAYOUTS = (
+    "A wide file needs a column for each item, and a long one the columns person, item and score. Name a column of "
+    "strings such as ABDC.A with --string-column."
 )
-FORM_COLUMNS = tuple(what + end for what in ("form", "booklet", "test_form") for end in ("", "_id"))
 _SCORE_COLUMNS = ("score", "resp", "response", "answer")
 
 
@@ -47,6 +48,9 @@ class Answers:
     id_name: str | None  # the column that the ids came from
     table_rows: Ints  # of each person if wide, of each answer if long
     unmapped: tuple[str, ...] = ()  # items of a long table that the map does not name
+    labels: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # by item, and then by stored value
+    keys: Mapping[int, Mapping[str | None, str]] = field(default_factory=dict)  # by item and form, from rows of keys
+    keys_place: str = ""
 
     def place(self, entry: int) -> str:
         """Where an entry of `rows.values` stands in the table."""
@@ -56,6 +60,11 @@ class Answers:
     def counts(self, n_items: int) -> Ints:
         """How often each item has each token."""
         return self.rows.counts(n_items * len(self.tokens)).reshape(n_items, -1)
+
+    def seen(self, n_items: int) -> list[set[str]]:
+        """Each item's tokens, but for the blank and those that are declared missing."""
+        words, declared = np.array(self.tokens), {"", *declared_codes(self.tokens)}
+        return [set(words[own > 0].tolist()) - declared for own in self.counts(n_items)]
 
     def only(self, tokens: Flags, n_items: int) -> "Answers":
         """With just the answers whose token is marked."""
@@ -98,6 +107,16 @@ def long_columns(header: list[str]) -> list[int]:
     return [found[0][0], found[1][0], found[2][0], raw]
 
 
+def n_responses(grid: Grid, strings: Strings) -> int:
+    """In a table of any layout."""
+    if long_columns(grid.header):
+        return grid.frame.height
+    coded = {k: own for k, own in enumerate(grid.frame.iter_columns()) if own.dtype != pl.String}
+    if spelled := [coded[k] for k in strings.columns(grid.header) if k in coded]:
+        return int(spelled[0].cast(pl.String).str.count_matches("[^. ]").sum())
+    return sum(own.count() for own in coded.values())
+
+
 def item_columns(header: list[str], items: Collection[str]) -> list[int]:
     """`items` are folded names."""
     return [k for k, name in enumerate(header) if fold(name) in items]
@@ -116,6 +135,7 @@ def read_response_table(source: Source, items: Collection[str], strings: Strings
     def coded(header: list[str]) -> list[int]:
         return long_columns(header)[2:] or item_columns(header, items) or strings.columns(header)
 
+    require_size(source, Wanted(likeness, coded), lambda head: n_responses(head, strings))
     table = read_table(source, "response file", likeness, coded)
     if strings.column is None and (long_columns(table.header) or item_columns(table.header, items)):
         return table
@@ -142,23 +162,19 @@ def read_answers(source: Source, item_map: ItemMap, string_column: str | None = 
     table = (
         source if isinstance(source, Table) else read_response_table(source, index, Strings(string_column, item_map))
     )
-    if columns := long_columns(table.header):
-        return _read_long(table, item_map, index, *columns)
-    return _read_wide(table, item_map, index, item_columns(table.header, index))
+    return (_read_long if long_columns(table.header) else _read_wide)(table, item_map, index)
 
 
-def _require(table: Table, item_map: ItemMap, present: set[int], where: str) -> None:
+def _require(table: Table, item_map: ItemMap, present: set[int], names: Iterable[str] | None = None) -> None:
+    """`names` are those of a long table's items."""
     if lacking := [name for k, name in enumerate(item_map.names) if k not in present]:
         hint = "Correct the names, or give those items the role `excluded`."
         if not present:
-            hint = (
-                f"Its columns are {listing(table.header)}. A wide file needs a column for each item, and a long one "
-                "the columns person, item and score. Name a column of strings such as ABDC.A with --string-column."
-            ) + " Only the first sheet is read." * is_workbook(table.origin.path)
+            hint = f"Its items are {listing(names)}. {hint}" if names is not None else ""
+            hint = hint or f"Its columns are {listing(filter(None, table.header))}. {LAYOUTS}"
         raise InputError(
-            f"{table.origin.name} has no {where} for {counted(len(lacking), 'item')} that "
-            f"{item_map.origin.name} names: "
-            f"{listing(lacking)}. {hint}"
+            f"{table.origin.name} has no {'column' if names is None else 'row'} for {counted(len(lacking), 'item')} "
+            f"that {item_map.origin.name} names: {listing(lacking)}. {hint}"
         )
 
 
@@ -179,106 +195,136 @@ def answer_tokens(table: Table, columns: list[int]) -> tuple[list[str], Ints]:
     return tokens, np.array([number[word] for word in words], np.uint32)
 
 
-def _check_size(table: Table, n_responses: int) -> None:
-    if n_responses > MOST_RESPONSES:
-        raise InputError(
-            f"{table.origin.name} has {n_responses:,} responses, and the limit is {MOST_RESPONSES:,}. Draw a sample."
-        )
-
-
-def _read_wide(table: Table, item_map: ItemMap, index: dict[str, int], columns: list[int]) -> Answers:
+def columns_by_item(table: Table, index: Mapping[str, int]) -> dict[int, int]:
+    """A wide table's column for each item that it has, in the items' order. `index` is by folded name."""
     column_of: dict[int, int] = {}
-    for k in columns:
+    for k in item_columns(table.header, index):
         if column_of.setdefault(index[fold(table.header[k])], k) != k:
             raise InputError(f"{table.origin.name} has two columns for item {table.header[k]}. Remove or rename one.")
-    _require(table, item_map, set(column_of), "column")
-    excluded = set(map(fold, item_map.excluded))
-    others = [k for k, name in enumerate(table.header) if fold(name) not in index and fold(name) not in excluded]
-    others = [k for k in others if table.header[k] or table.text(k).null_count() < table.frame.height]
-    if (id_column := find_id_column(table, (k for k in others if k < min(columns)))) is not None:
-        refuse_totals(table, id_column)
-    numbered = pl.int_range(1, table.frame.height + 1, eager=True).cast(pl.String)
-    ids = numbered if id_column is None else person_years(table, person_ids(table, id_column), others)
-    require_distinct(table, ids)
+    return dict(sorted(column_of.items()))
 
+
+def wide_answers(table: Table, column_of: Mapping[int, int], persons: pl.DataFrame, keys: KeyRows | None) -> Answers:
+    columns = list(column_of.values())
     tokens, token_of = answer_tokens(table, columns)
-    scores = table.frame.select(pl.nth([column_of[i] for i in range(len(index))]))
-    _check_size(table, scores.height * scores.width - sum(scores.null_count().row(0)))
-    sizes, values, base = [], [], np.arange(len(index), dtype=np.uint32) * np.uint32(len(tokens))
+    scores, parts = table.frame.select(pl.nth(columns)), []
+    require_few(table.origin.name, scores.height * scores.width - sum(scores.null_count().row(0)))
+    base = np.array(list(column_of), np.uint32) * np.uint32(len(tokens))
     for part in slices(scores.height, max(4_000_000 // scores.width, 1)):
         answer = token_of[scores[part].select(pl.all().to_physical().fill_null(len(token_of) - 1)).to_numpy(order="c")]
         answered = answer > 0
-        sizes.append(np.count_nonzero(answered, axis=1))
-        values.append((answer + base)[answered])
-    persons = describe_persons(table, ids, [k for k in others if k != id_column])
+        parts.append(Rows(starts(np.count_nonzero(answered, axis=1)), (answer + base)[answered]))
     return Answers(
         table,
         "wide",
-        Rows(starts(np.concatenate(sizes)), np.concatenate(values)),
+        Rows.stacked(parts),
         tokens,
         persons,
-        None if id_column is None else table.header[id_column],
-        np.arange(len(ids)),
+        None,
+        np.arange(len(persons)),
+        labels={item: table.labels[k] for item, k in column_of.items() if k in table.labels},
+        keys={item: keys.of(k) for item, k in column_of.items()} if keys else {},
+        keys_place=keys.place if keys else "",
     )
 
 
-def _read_long(
-    table: Table,
-    item_map: ItemMap,
-    index: dict[str, int],
-    id_column: int,
-    item_column: int,
-    score_column: int,
-    raw_column: int,
-) -> Answers:
-    _check_size(table, table.frame.height)
-    others = [k for k in range(len(table.header)) if k not in (id_column, item_column, score_column, raw_column)]
-    ids, names = person_years(table, person_ids(table, id_column), others), table.text(item_column)
-    if names.has_nulls():
-        raise InputError(
-            f"{table.place(names.is_null().arg_true()[0])}: the item is blank. Fill it in or remove the row."
-        )
-    person, first_rows = number_rows(ids)
-    name_of, distinct = number_rows(names)
-    ids, names = ids[first_rows], names[distinct]
-    item = np.array([index.get(fold(name), -1) for name in names], np.int32)[name_of]
-    _require(table, item_map, set(np.unique(item[distinct]).tolist()), "row")
-    tokens, token_of = answer_tokens(table, [score_column, raw_column])
-    answer, raw = (
-        token_of[table.frame.to_series(k).to_physical().fill_null(len(token_of) - 1).to_numpy()]
-        for k in (score_column, raw_column)
-    )
-    np.copyto(answer, raw, where=item_map.keyed[item])
-    del raw
+def _read_wide(table: Table, item_map: ItemMap, index: dict[str, int]) -> Answers:
+    _require(table, item_map, set(column_of := columns_by_item(table, index)))
+    table, keys = split_keys(table)
+    excluded = set(map(fold, item_map.excluded))
+    others = [k for k, name in enumerate(table.header) if fold(name) not in index and fold(name) not in excluded]
+    others = [k for k in others if table.header[k] or table.text(k).null_count() < table.frame.height]
+    if (id_column := find_id_column(table, (k for k in others if k < min(column_of.values())))) is not None:
+        refuse_summaries(table, id_column)
+    numbered = pl.int_range(1, table.frame.height + 1, eager=True).cast(pl.String)
+    ids = numbered if id_column is None else person_years(table, person_ids(table, id_column), others)
+    require_distinct(table, ids)
+    answers = wide_answers(table, column_of, describe_persons(table, ids, [k for k in others if k != id_column]), keys)
+    return replace(answers, id_name=None if id_column is None else table.header[id_column])
 
-    cell = np.where(item >= 0, person.astype(np.int64) * len(index) + item, -1)
-    rows = np.argsort(cell, kind="stable")[np.count_nonzero(item < 0) :]
-    cell = cell[rows]
-    if len(repeats := np.flatnonzero(cell[1:] == cell[:-1])):
-        first, second = rows[repeats[0] : repeats[0] + 2].tolist()
-        raise InputError(
-            f"{table.place(first, second)}: person {ids[int(person[first])]} has item "
-            f"{names[int(name_of[first])]} twice. "
-            "Keep one row for each person and item, or give each attempt its own id or year."
+
+@dataclass(frozen=True, slots=True, eq=False)
+class LongRows:
+    """A long table's persons, items and answers as numbers."""
+
+    table: Table
+    ids: pl.Series  # each once, by first appearance
+    first_rows: Ints  # of each of those
+    person: Ints  # of each row
+    names: pl.Series  # of the table's items, each once
+    number: Ints  # of each of those, or -1 if it is not known
+    item: Ints  # of each row
+    answer: Ints  # the token of each row
+    tokens: list[str]
+    order: Ints  # the rows of known items, by person and item
+    labels: dict[int, Mapping[str, str]]
+
+    @classmethod
+    def of(cls, table: Table, ids: pl.Series, index: Mapping[str, int], keyed: Flags) -> "LongRows":
+        """`ids` are by row, and `index` is by folded name."""
+        _, item_column, *columns = long_columns(table.header)
+        require_few(table.origin.name, table.frame.height)
+        names, (person, first_rows) = item_names(table), number_rows(ids)
+        name_of, distinct = number_rows(names)
+        ids, names, shown = ids[first_rows], names[distinct], table.labels.get(item_column, {})
+        for k in ids.str.contains(KEY_WORDS).arg_true()[:1]:
+            raise InputError(
+                f"{table.place(first_rows[k])}: {ids[k]} holds the keys. Move them to the item map's key column, and "
+                "remove those rows."
+            )
+        number = np.array([index.get(fold(name), index.get(fold(shown.get(name, "")), -1)) for name in names], np.int32)
+        item, (tokens, token_of) = number[name_of], answer_tokens(table, columns)
+        answer, *raw = (
+            token_of[table.frame.to_series(k).to_physical().fill_null(len(token_of) - 1).to_numpy()]
+            for k in dict.fromkeys(columns)
         )
-    del cell
+        answer = np.where(keyed[item], raw[0], answer) if raw else answer
+        cell = np.where(item >= 0, person.astype(np.int64) * len(index) + item, -1)
+        order = np.argsort(cell, kind="stable")[np.count_nonzero(item < 0) :]
+        for at in np.flatnonzero(np.diff(cell[order]) == 0)[:1]:
+            first, second = order[at : at + 2].tolist()
+            raise InputError(
+                f"{table.place(first, second)}: person {ids[int(person[first])]} has item "
+                f"{names[int(name_of[first])]} twice. Keep one row for each person and item, or give each attempt "
+                "its own id or year."
+            )
+        labels = {i: table.labels[k] for i in index.values() if (k := columns[int(keyed[i])]) in table.labels}
+        return cls(table, ids, first_rows, person, names, number, item, answer, tokens, order, labels)
+
+    def answers(self, rows: Ints, persons: pl.DataFrame) -> Answers:
+        """Those of these rows, which are in the `order`."""
+        values = self.item[rows].astype(np.uint32) * np.uint32(len(self.tokens)) + self.answer[rows]
+        own = Rows(starts(np.bincount(self.person[rows], minlength=len(self.ids))), values)
+        id_name = self.table.header[long_columns(self.table.header)[0]]
+        return Answers(self.table, "long", own, self.tokens, persons, id_name, rows, labels=self.labels)
+
+
+def item_names(table: Table) -> pl.Series:
+    """The item of each row of a long table."""
+    names = person_ids(table, long_columns(table.header)[1])
+    if len(names) > MOST_NAMES and pl.select(pl.lit(names).approx_n_unique()).item() > MOST_NAMES:
+        raise InputError(
+            f"{table.origin.name} names over {MOST_NAMES:,} different items, and the limit is {MOST_ITEMS:,}. Check "
+            "that its columns are named rightly."
+        )
+    return names
+
+
+def _read_long(table: Table, item_map: ItemMap, index: dict[str, int]) -> Answers:
+    id_column, *columns = long_columns(table.header)
+    others = [k for k in range(len(table.header)) if k not in (id_column, *columns)]
+    long = LongRows.of(table, person_years(table, person_ids(table, id_column), others), index, item_map.keyed)
+    _require(table, item_map, set(long.number.tolist()) - {-1}, long.names)
     # A row without an answer shows that the item was presented, unless the table is a wide one stacked.
-    stacked, answering = (
-        len(rows) > 0.9 * len(ids) * len(index),
-        np.bincount(person[(item >= 0) & (answer > 0)], minlength=len(ids)) > 0,
-    )
-    rows = rows[answer[rows] > 0 if stacked else answering[person[rows]]]
-    values = item[rows].astype(np.uint32) * np.uint32(len(tokens)) + answer[rows]
+    rows, n_persons = long.order, len(long.ids)
+    if not long.answer.all():
+        answering = np.bincount(long.person[(long.item >= 0) & (long.answer > 0)], minlength=n_persons) > 0
+        stacked = len(rows) > 0.9 * n_persons * len(index)
+        rows = rows[long.answer[rows] > 0 if stacked else answering[long.person[rows]]]
     subject = item_map.column("subject") if others else None
-    subjects = None if subject is None else labels(subject.to_list(), item)
-    known = index.keys() | set(map(fold, item_map.excluded))
-    return Answers(
-        table,
-        "long",
-        Rows(starts(np.bincount(person[rows], minlength=len(ids))), values),
-        tokens,
-        gather_persons(table, ids, person, others, subjects),
-        table.header[id_column],
-        rows,
-        tuple(name for name in names.sort() if fold(name) not in known),
+    subjects = None if subject is None else labels(subject.to_list(), long.item)
+    excluded = set(map(fold, item_map.excluded))
+    return replace(
+        long.answers(rows, gather_persons(table, long.ids, long.person, others, subjects)),
+        unmapped=tuple(name for name in long.names.filter(long.number < 0).sort() if fold(name) not in excluded),
     )

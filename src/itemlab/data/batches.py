@@ -12,49 +12,77 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from itemlab.core.arrays import Flags, starts
+from itemlab.core.arrays import Flags
 from itemlab.core.errors import InputError, listing
 from itemlab.data.answers import (
-    FORM_COLUMNS,
+    LAYOUTS,
     Answers,
-    answer_tokens,
+    LongRows,
+    columns_by_item,
     find_id_column,
-    item_columns,
     long_columns,
     read_response_table,
+    wide_answers,
 )
-from itemlab.data.names import refuse_totals
-from itemlab.data.persons import number_rows, person_ids
-from itemlab.data.rows import Rows
+from itemlab.data.key_rows import split_keys
+from itemlab.data.names import refuse_summaries
+from itemlab.data.persons import (
+    FORM_COLUMNS,
+    YEAR_COLUMNS,
+    describe_persons,
+    gather_persons,
+    person_ids,
+    person_years,
+    require_distinct,
+    year_column,
+)
+from itemlab.data.persons_file import read_persons, with_persons
 from itemlab.data.strings import Strings
-from itemlab.data.table import Origin, Source, Table, fold
+from itemlab.data.table import Origin, Source, Table, fold, fold_name
 
 BATCH_BYTES = 4_000_000
 _TEXT = ("", ".csv", ".tsv", ".txt", ".dat")
 
 
 class Indivisible(Exception):
-    """The file must be read whole: a person's rows are far apart, or a quoted field spans lines."""
+    """The file must be read whole: a person's rows are far apart, persons recur over years, or a quoted field spans lines."""
 
 
 class Batches:
     """Iterate for each batch's answers. Token 0, the blank, stands where a long file shows an item as presented."""
 
     def __init__(
-        self, source: Source, names: Sequence[str], keyed: Flags, bank: str, strings: Strings, *, whole: bool = False
+        self,
+        source: Source,
+        names: Sequence[str],
+        keyed: Flags,
+        bank: str,
+        strings: Strings,
+        *,
+        whole: bool = False,
+        persons: Source | None = None,
     ) -> None:
-        self.source, self.keyed, self.bank, self.whole = source, keyed, bank, whole
+        self.source, self.keyed, self.bank, self.whole = source, keyed, bank, whole or persons is not None
+        self.persons = None if persons is None else read_persons(persons, names)
+        self.persons_origin = self.persons.origin if self.persons else None
         self.strings = strings
         self.index = {fold(name): k for k, name in enumerate(names)}
         self.origin, self.long = Origin("the responses"), False
         self.present = np.zeros(len(names), bool)  # the items that the file has had so far
         self.unknown: dict[str, None] = {}  # its other columns, or a long file's other items
         self._id_column: int | None = None
+        self._in_parts = self._has_years = False
         self._ids: list[pl.DataFrame] = []
 
     def __iter__(self) -> Iterator[Answers]:
         for table in self._tables():
-            yield self._long(table) if self.long else self._wide(table)
+            self._has_years = year_column(table.header) is not None
+            answers = self._long(table) if self.long else self._wide(table)
+            if self.persons:
+                answers = with_persons(answers, self.persons)
+            persons = answers.persons
+            forms = [persons[own] for name in FORM_COLUMNS for own in persons.columns if fold_name(own) == name]
+            yield replace(answers, persons=pl.DataFrame([persons["person"], *(own.alias("form") for own in forms[:1])]))
         if len(self._ids) > 1:
             self._require_distinct(pl.concat(self._ids))
 
@@ -67,13 +95,9 @@ class Batches:
         ids = seen["person"]
         if (np.diff(np.sort(ids.hash().to_numpy())) != 0).all() or ids.n_unique() == len(ids):
             return
-        if self.long:
+        if self._in_parts and (self.long or self._has_years):
             raise Indivisible
-        name = ids.filter(~ids.is_first_distinct())[0]
-        place = Table(self.origin, [], seen, seen["line"].to_numpy()).place(*(ids == name).arg_true()[:2])
-        raise InputError(
-            f"{place}: person {name} is repeated. Keep one row for each person, or give each attempt its own id."
-        )
+        require_distinct(Table(self.origin, [], seen, seen["line"].to_numpy()), ids)
 
     def _read(self, source: Source) -> Table:
         table = read_response_table(source, self.index, self.strings)
@@ -89,6 +113,7 @@ class Batches:
             self.origin = table.origin
             yield table
             return
+        self._in_parts = True
         try:
             with path.open("rb") as file, tempfile.TemporaryDirectory(prefix="itemlab-") as folder:
                 self.origin = Origin(path.name, path.resolve(), hashlib.file_digest(file, "sha256").hexdigest())
@@ -131,85 +156,57 @@ class Batches:
             lines, skipped = lines[n_lines:], skipped + n_lines
 
     def _wide(self, table: Table) -> Answers:
-        columns = item_columns(table.header, self.index)
-        items = np.array([self.index[fold(table.header[k])] for k in columns], np.uint32)
-        if not columns:
+        if not (column_of := columns_by_item(table, self.index)):
             raise InputError(
                 f"{table.origin.name} has no column for any item of {self.bank}. Its columns are "
-                f"{listing(table.header)}. "
-                "A wide file needs a column for each item, and a long one the columns person, item and score. "
-                "Name a column of strings such as ABDC.A with --string-column."
+                f"{listing(filter(None, table.header))}. {LAYOUTS}"
             )
-        if twice := [table.header[k] for k, n in zip(columns, np.bincount(items)[items], strict=True) if n > 1]:
-            raise InputError(f"{table.origin.name} has two columns for item {twice[0]}. Remove or rename one.")
+        (table, keys), columns = split_keys(table), set(column_of.values())
         form = table.find(*FORM_COLUMNS)
         if not self._ids:
             self._id_column = find_id_column(
-                table, (k for k in range(columns[0]) if k != form and table.text(k).count())
+                table, (k for k in range(min(columns)) if k != form and table.text(k).count())
             )
             known = {*columns, form, self._id_column}
             self.unknown = dict.fromkeys(name for k, name in enumerate(table.header) if name and k not in known)
-            self.present[items] = True
+            self.present[list(column_of)] = True
         before = sum(map(len, self._ids))
         numbered = pl.int_range(before + 1, before + table.frame.height + 1, eager=True).cast(pl.String)
-        ids = numbered if self._id_column is None else person_ids(table, self._id_column)
+        ids = numbered if self._id_column is None else self._person_ids(table, self._id_column)
         if self._id_column is not None:
-            refuse_totals(table, self._id_column)
-        tokens, token_of = answer_tokens(table, columns)
-        codes = table.frame.select(
-            pl.nth([columns[k] for k in np.argsort(items)]).to_physical().fill_null(len(token_of) - 1)
-        )
-        answer = token_of[codes.to_numpy(order="c")]
-        answered = answer > 0
-        rows = Rows(
-            starts(np.count_nonzero(answered, axis=1)), (answer + np.sort(items) * np.uint32(len(tokens)))[answered]
-        )
+            refuse_summaries(table, self._id_column)
         self._ids.append(pl.DataFrame({"person": ids, "line": table.lines}))
         self._require_distinct(self._ids[-1])
-        persons = pl.DataFrame({"person": ids} | ({} if form is None else {"form": table.text(form)}))
-        return Answers(table, "wide", rows, tokens, persons, None, np.arange(len(ids)))
+        answers = wide_answers(table, column_of, describe_persons(table, ids, self._described(table)), keys)
+        return replace(answers, id_name=None if self._id_column is None else table.header[self._id_column])
+
+    def _person_ids(self, table: Table, column: int) -> pl.Series:
+        """With their years, if anyone recurs. Only the whole file can show that nobody does."""
+        ids = person_ids(table, column)
+        dated = person_years(table, ids, self._described(table))
+        if self._in_parts and dated is not ids:
+            raise Indivisible
+        return dated
+
+    @staticmethod
+    def _described(table: Table) -> list[int]:
+        """The columns about persons that bear on a score."""
+        return [k for k, name in enumerate(table.header) if fold_name(name) in (*FORM_COLUMNS, *YEAR_COLUMNS)]
 
     def _long(self, table: Table) -> Answers:
-        id_column, item_column, *answer_columns = long_columns(table.header)
-        ids, names = person_ids(table, id_column), person_ids(table, item_column)
-        (person, first_rows), (name_of, first_uses) = number_rows(ids), number_rows(names)
-        person, distinct = person.astype(np.int64), names[first_uses]
-        self._ids.append(pl.DataFrame({"person": ids[first_rows], "line": table.lines[first_rows]}))
+        long = LongRows.of(table, self._person_ids(table, long_columns(table.header)[0]), self.index, self.keyed)
+        self._ids.append(pl.DataFrame({"person": long.ids, "line": table.lines[long.first_rows]}))
         if len(self._ids) > 1:  # a file in the order of its items shows it early
             self._require_distinct(pl.concat([self._ids[0], self._ids[-1]]))
-        number = np.array([self.index.get(fold(name), -1) for name in distinct])
-        self.unknown |= dict.fromkeys(distinct.filter(number < 0))
-        self.present[number[number >= 0]] = True
-        item = number[name_of]
-        tokens, token_of = answer_tokens(table, answer_columns)
-        scored, raw = (
-            token_of[table.frame.to_series(k).to_physical().fill_null(len(token_of) - 1).to_numpy()]
-            for k in answer_columns
-        )
-        answer, cell = np.where(self.keyed[item], raw, scored), person * len(self.index) + item
-        rows = np.flatnonzero(item >= 0)
-        rows = rows[np.argsort(cell[rows], kind="stable")]
-        if len(repeats := np.flatnonzero(np.diff(cell[rows]) == 0)):
-            first, second = rows[repeats[0] : repeats[0] + 2].tolist()
+        self.unknown |= dict.fromkeys(long.names.filter(long.number < 0))
+        self.present[long.number[long.number >= 0]] = True
+        persons = gather_persons(table, long.ids, long.person, self._described(table), None)
+        if (form := table.find(*FORM_COLUMNS)) is not None and table.header[form] not in persons:
             raise InputError(
-                f"{table.place(first, second)}: person {ids[first]} has item {names[first]} twice. Keep one "
-                "of the rows."
+                f"{table.origin.name}: the rows of some person disagree on {table.header[form]}. Make them agree, or "
+                "give each attempt its own id or year."
             )
-        persons = pl.DataFrame({"person": ids[first_rows]})
-        if (form := table.find(*FORM_COLUMNS)) is not None:
-            filled, source = np.flatnonzero((labels := table.text(form)).is_not_null().to_numpy()), first_rows.copy()
-            source[person[filled]] = filled
-            persons = persons.with_columns(form=labels[source])
-        values = (item[rows] * len(tokens) + answer[rows]).astype(np.uint32)
-        return Answers(
-            table,
-            "long",
-            Rows(starts(np.bincount(person[rows], minlength=len(persons))), values),
-            tokens,
-            persons,
-            None,
-            rows,
-        )
+        return long.answers(long.order, persons)
 
 
 def _later(message: str, n_lines: int) -> str:

@@ -32,7 +32,7 @@ _BOOKKEEPING = {"row", "fold", "folds", "text", "note", "notes", "remarks", *TES
 # What fit and analyze say of a testlet's dependence. As predictors they would give the outcome away.
 _RESULTS = re.compile(
     r"(testlet_)?(sd|variance)(_low|_high|_se)?|estimate|se|low|high|[pq]_value|verdict|information_loss|worth_items"
-    r"|advice|diagnosis"
+    r"|advice|action|diagnosis"
 )
 
 

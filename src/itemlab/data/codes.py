@@ -7,7 +7,7 @@ import numpy as np
 from itemlab.core.arrays import Ints
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.data.answers import NO_ANSWER, Answers, declared_codes
-from itemlab.data.item_map import ItemMap
+from itemlab.data.item_map import ERRORS, RECALCULATE, ItemMap
 from itemlab.data.rules import Kind, Rules
 
 _AS_CODE = " (CODE)"  # follows a code that is an option on other items
@@ -34,6 +34,9 @@ def sort_codes(answers: Answers, rules: Rules, keys: Sequence[Collection[str]]) 
     answers = answers.renamed(renamed, len(keys))
     codes |= {word: rules.codes.get(code, Kind.MISSING) for word, code in declared_codes(answers.tokens).items()}
     codes |= {"": Kind.BLANK, NO_ANSWER: Kind.OMITTED}
+    for k in (k for k, word in enumerate(answers.tokens) if word in ERRORS and word not in codes):
+        for entry in np.flatnonzero(answers.rows.values % len(answers.tokens) == k)[:1]:
+            raise InputError(f"{answers.place(entry)}: an answer is {answers.tokens[k]}. {RECALCULATE}")
     return answers, np.array([codes.get(word, Kind.ANSWER) for word in answers.tokens], np.int64)
 
 

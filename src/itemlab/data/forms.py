@@ -9,11 +9,12 @@ from scipy import sparse
 
 from itemlab.core.arrays import Flags, Ints, members
 from itemlab.core.errors import InputError, listing
-from itemlab.data.answers import FORM_COLUMNS, Answers
+from itemlab.data.answers import Answers
 from itemlab.data.form_inference import MOST_FORMS, containing, discover, rates, within_testlets
-from itemlab.data.item_map import ItemMap, Placement, token
+from itemlab.data.item_map import ItemMap, Placement
+from itemlab.data.persons import FORM_COLUMNS, form_label
 from itemlab.data.rows import Rows, distinct_rows
-from itemlab.data.table import fold, fold_name
+from itemlab.data.table import fold_name
 
 _FEW_PERSONS = 20  # with one label are too few to show variants of their form
 _FIELD_TEST_RATE = 0.8  # of a form's persons must answer a field-test item before it counts as part of that form
@@ -120,11 +121,6 @@ def _inferred(
         tuple(names), items[order], np.append(np.argsort(order), -1)[of_pattern][pattern], "the pattern of blanks"
     )
     return forms, Given(sparse.csr_array(given[0] + given[1]), pattern)
-
-
-def form_label(text: str) -> str:
-    """Form 1, 01 and 1.0 are one."""
-    return fold(token(text) or text)
 
 
 def _form_numbers(answers: Answers, labels: pl.Series, names: list[str]) -> Ints:

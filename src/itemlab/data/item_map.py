@@ -9,14 +9,21 @@ import numpy as np
 import polars as pl
 
 from itemlab.core.arrays import Flags, Ints
-from itemlab.core.errors import InputError, listing
+from itemlab.core.errors import InputError
+from itemlab.data.sheet_xml import UNCALCULATED
 from itemlab.data.table import Origin, Source, Table, fold, fold_name, read_table
 
 MOST_ITEMS = 5_000
+MOST_NAMES = 100_000  # of items in a file, counting those that are not analysed
 HIGHEST_SCORE = 100
 ROLES = ("operational", "field_test", "excluded")
 ITEM_COLUMNS = ("item", "item_id", "item_name")
 BLANKS = frozenset({"", "NA", "N/A", "#N/A", "NAN", "NULL", "#NULL!", "<NA>", "."})
+ERRORS = frozenset({"#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!", UNCALCULATED})
+RECALCULATE = "Correct the formula, or open the workbook in a spreadsheet program and save it."
+_KEY_COLUMNS = ("key", "keys", "answer_key", "correct_answer", "correct_option", "correct_response")
+_NEEDS_HEADER = "The item map needs a header line, with a column `item` and usually `testlet`."
+_OWN_COLUMNS = {"testlet", "max_score", "role", "position", "skill", *_KEY_COLUMNS}
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,17 +93,16 @@ def token(text: object) -> str:
 
 def read_item_map(source: Source, testlet_column: str | None = None, *, ignore_testlets: bool = False) -> ItemMap:
     """Read and check an item map. With `ignore_testlets`, it does not matter what their column is called."""
-    table = read_table(
-        source, "item map", lambda fields: any(fold_name(f) in ITEM_COLUMNS for f in fields) * _filled(fields)
+    table = read_table(source, "item map", _likeness)
+    item_column = table.require(ITEM_COLUMNS, _NEEDS_HEADER)
+    group_column = (
+        table.require(testlet_column, "Correct --testlet-column.") if testlet_column else table.find("testlet")
     )
-    item_column = table.find(*ITEM_COLUMNS)
-    group_column = table.find(testlet_column or "testlet")
-    for wanted, found in ("item", item_column), (testlet_column, group_column):
-        if wanted and found is None:
-            raise InputError(
-                f"{table.origin.name} has no column named {wanted}; its columns are {listing(table.header, 12)}. "
-                "The item map needs a header line, with a column `item` and usually `testlet`."
-            )
+    if table.frame.height > MOST_NAMES:
+        raise InputError(
+            f"{table.origin.name} has {table.frame.height:,} rows, and the limit is {MOST_NAMES:,}. Check that it is "
+            "the item map."
+        )
     if (
         group_column is None
         and not ignore_testlets
@@ -108,7 +114,7 @@ def read_item_map(source: Source, testlet_column: str | None = None, *, ignore_t
         )
     columns = {"item": item_column, "testlet": group_column}
     columns |= {name: table.find(name) for name in ("max_score", "role", "form", "position")}
-    columns["key"] = table.find("key", "keys", "answer_key", "correct_answer", "correct_option", "correct_response")
+    columns["key"] = table.find(*_KEY_COLUMNS)
     cells = {name: [None] * table.frame.height if k is None else table.text(k).to_list() for name, k in columns.items()}
 
     spelled: dict[tuple[str, str], str] = {}  # the first spelling of each label
@@ -119,6 +125,8 @@ def read_item_map(source: Source, testlet_column: str | None = None, *, ignore_t
         given = {
             name: value for name, value in zip(cells, values, strict=True) if token(value) or (name == "item" and value)
         }
+        for column in (column for column, value in given.items() if value in ERRORS):
+            raise InputError(f"{table.place(row)}: the {column} is {given[column]}. {RECALCULATE}")
         if "item" not in given:
             raise InputError(f"{table.place(row)}: the item has no name. Fill it in or remove the row.")
         name, testlet, form = (
@@ -157,6 +165,7 @@ def read_item_map(source: Source, testlet_column: str | None = None, *, ignore_t
         )
     if not any(facts["role"] == "operational" for facts in kept.values()):
         raise InputError(f"{table.origin.name} has no operational item. Check its role column.")
+    _refuse_headings(table, [facts["testlet"] for _, facts in items.values()])
     number = {name: k for k, name in enumerate(kept)}
     testlets = {name: k for k, name in enumerate(dict.fromkeys(f["testlet"] for f in kept.values() if f["testlet"]))}
     return ItemMap(
@@ -169,13 +178,26 @@ def read_item_map(source: Source, testlet_column: str | None = None, *, ignore_t
         tuple(Placement(number[name], form, key, position) for name, form, key, position in rows if name in kept),
         tuple(name for name in items if name not in kept),
         pl.DataFrame({name: table.text(k) for k, name in enumerate(table.header) if name}),
-        table.header[item_column or 0],
+        table.header[item_column],
     )
 
 
-def _filled(fields: list[str]) -> int:
-    """Prefers a header to a title that happens to be 'Item'."""
-    return min(sum(map(bool, fields)), 2)
+def _likeness(fields: list[str]) -> int:
+    """A title may be 'Item', and a workbook's sheet of long responses has that column too."""
+    names = set(map(fold_name, fields))
+    if names.isdisjoint(ITEM_COLUMNS):
+        return 0
+    return min(sum(map(bool, fields)), 2) + 3 * bool(names & _OWN_COLUMNS)
+
+
+def _refuse_headings(table: Table, testlets: list[str | None]) -> None:
+    """People name a passage beside its first item only, and mean the items below as well."""
+    named = [k for k, label in enumerate(testlets) if label]
+    if len(set(testlets)) > len(named) > 1 and not named[0] and min(np.diff([*named, len(testlets)])) > 1:
+        raise InputError(
+            f"{table.origin.name} names each testlet beside one item only, with blanks below it. Fill in the testlet "
+            "for each of its items; a blank is a stand-alone item."
+        )
 
 
 def _check_row(table: Table, row: int, name: str, facts: dict[str, Any], position: str | None) -> None:

@@ -1,7 +1,8 @@
 """What a key means, and whether the keys fit the answers."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import permutations
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from itemlab.data.answers import Answers
 from itemlab.data.item_map import ItemMap, token
 
 _COMMON = 0.05  # of an item's answers
+_MANY_PERSONS, _FEW_OPTIONS = 20, 12
 
 
 def right_options(key: str, tokens: list[str], counts: Ints) -> tuple[str, ...]:
@@ -65,6 +67,33 @@ def _parts(text: str, run_together: bool) -> set[str]:
     return set(parts[0] if run_together and len(parts) == 1 and parts[0].isalnum() else parts)
 
 
+def of_another_kind(key: Collection[str], answers: Collection[str]) -> bool:
+    """Whether the key is a letter and all answers are numbers, or the reverse."""
+    return any(
+        all(map(one, key)) and all(map(other, answers)) for one, other in permutations([str.isalpha, str.isdecimal])
+    )
+
+
+def _refuse_other_rows(answers: Answers, counts: Ints) -> None:
+    """A second header or a row of means would be scored as a person with every answer wrong."""
+    n_persons = len(answers.rows)
+    if answers.layout != "wide" or n_persons < _MANY_PERSONS:
+        return
+    odd = (
+        (counts == 1)
+        & (np.count_nonzero(counts, axis=1) <= _FEW_OPTIONS)[:, None]
+        & [len(w) > 1 for w in answers.tokens]
+    )
+    for person in 0, 1, 2, n_persons - 3, n_persons - 2, n_persons - 1:
+        own = (values := answers.rows[person])[counts.ravel()[values] > 0]
+        if len(own) >= 5 and odd.ravel()[own].all():
+            words = dict.fromkeys(answers.tokens[k][:30] for k in own % len(answers.tokens))
+            raise InputError(
+                f"{answers.place(answers.rows.start[person])}: nobody else has any of these answers "
+                f"({listing(words, 3)}), so this looks like a heading or a summary. Remove the row."
+            )
+
+
 def check_keys(answers: Answers, item_map: ItemMap, counts: Ints, keys: list[tuple[str, ...]]) -> list[str]:
     """Refuse keys that cannot belong to these answers, and return notes on answers that look like codes."""
     keyed, tokens = item_map.keyed, answers.tokens
@@ -76,6 +105,15 @@ def check_keys(answers: Answers, item_map: ItemMap, counts: Ints, keys: list[tup
             f"{answers.table.origin.name} are {listing(sorted(chosen))}. If the file is already scored, remove the key "
             "column; if not, write the keys as the answers are written."
         )
+    for name, options, own_counts in zip(item_map.names, possible_options(item_map), counts, strict=True):
+        own = {tokens[k] for k in np.flatnonzero(own_counts)}
+        if options and len(own) > 1 and of_another_kind(options, own):
+            raise InputError(
+                f"{item_map.origin.name}: the key of item {name} is {listing(sorted(options))}, but "
+                f"its answers are {listing(sorted(own))}. Write the key as they are written, or remove it if they are "
+                "scores."
+            )
+    _refuse_other_rows(answers, counts * keyed[:, None])
     for item in np.flatnonzero(~keyed & (item_map.max_score < 0) & (keyed.mean() > 0.5)):
         own = {tokens[k] for k in np.flatnonzero(counts[item])}
         if len(own) > 2 and own <= chosen and "0" not in own:

@@ -13,12 +13,14 @@ from itemlab.data.answers import Answers
 from itemlab.data.blanks import Sittings
 from itemlab.data.cells import Cells
 from itemlab.data.codes import declared_note, sort_codes
-from itemlab.data.keys import stray_note
+from itemlab.data.item_map import token
+from itemlab.data.keys import of_another_kind, stray_note
 from itemlab.data.presented import KnownForms
 from itemlab.data.responses import Responses
 from itemlab.data.rows import Rows
 from itemlab.data.rules import Kind, Rules
 from itemlab.data.scoring import NAME_THE_CODE, score_values
+from itemlab.data.value_labels import with_labels
 
 Keys = Mapping[str | None, tuple[str, ...]]  # an item's right options by form; under None, on any other form
 
@@ -35,30 +37,28 @@ class Marker:
     max_score: Ints
     keys: Sequence[Keys]
     forms: KnownForms
-    blank: str | None = None
-    omitted: set[str] = field(default_factory=set)
-    missing: set[str] = field(default_factory=set)
-    rules: Rules = field(default_factory=lambda: Rules.of({}))
-    place: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # see `forms.places`
+    rules: Rules
+    place: Ints  # see `forms.places`
     n_omitted: int = 0  # all that are scored 0 without an answer, whether they were reached or not
     n_not_reached: int = 0
     chosen: Counter[str] = field(default_factory=Counter)  # the answers to keyed items
 
     def __post_init__(self) -> None:
         self.keyed: Flags = np.array([bool(keys) for keys in self.keys])
-        self.rules = self.rules.over(Rules.of({"blank": self.blank, "omitted": self.omitted, "missing": self.missing}))
-        if not len(self.place):
-            self.place = np.full((len(self.forms.names) + 1, len(self.names)), -1)
         self.wrong = self.rules.wrong_if_blank(self.keyed) & self.forms.counted
         self._options = [{option for key in keys.values() for option in key} for keys in self.keys]
         self._assumed, self._unproven, self._scored, self._answered, self._right = np.zeros(
             (5, len(self.names)), np.int64
         )
         self._n_undecided = 0
+        self._notes: dict[str, None] = {}
+        self._given: list[set[str]] = [set() for _ in self.names]  # the answers to each keyed item
         self._left_out: Counter[str] = Counter()
 
     def mark(self, answers: Answers, columns: Flags | None) -> tuple[Cells, Ints]:
         """The scores, and each person's form or -1. `columns` says which items a wide file has."""
+        answers, notes = with_labels(answers, self.names, self._options, self.rules.codes)
+        self._notes |= dict.fromkeys([*answers.table.notes, *notes, *self._key_notes(answers)])
         answers, kinds = sort_codes(answers, self.rules, self._options)
         tokens, n_items = answers.tokens, len(self.names)
         counts, blank, coded = answers.counts(n_items), kinds == Kind.BLANK, kinds >= Kind.MISSING
@@ -81,6 +81,9 @@ class Marker:
                 if n and not (skips | coded)[k]
             }
         )
+
+        for i, k in np.argwhere((counts > 0) & (kinds == Kind.ANSWER) & (self.keyed & self.forms.counted)[:, None]):
+            self._given[i].add(tokens[k])
 
         def only(kind: Flags) -> Rows | None:
             return answers.only(kind, n_items).rows if counts[:, kind].any() else None
@@ -108,6 +111,22 @@ class Marker:
         self._answered += counts[:, ~blank].sum(axis=1)
         np.add.at(self._right, cells.category_item, cells.category_counts * (cells.category_score > 0))
         return cells, form
+
+    def _key_notes(self, answers: Answers) -> list[str]:
+        if not answers.keys:
+            return []
+        differing = [
+            self.names[i]
+            for i, own in answers.keys.items()
+            if self.keyed[i] and not {token(key) for key in own.values() if len(token(key)) == 1} <= self._options[i]
+        ]
+        if differing:
+            raise InputError(
+                f"{answers.keys_place}: the keys of {listing(differing)} are not those of {self.source}. Give "
+                "the right "
+                "keys with --items, and correct or remove the row."
+            )
+        return [f"Taken as keys, not as a person: {answers.keys_place}."]
 
     def remark(self, responses: Responses) -> tuple[Cells, Ints]:
         """Responses that were read for an analysis, with each blank decided afresh if their batch had a say in it."""
@@ -229,6 +248,12 @@ class Marker:
                 f"{listing(sorted(chosen))}. If the file is already scored, give an item map without keys, "
                 "with --items."
             )
+        for item, key, own in zip(self.names, self._options, self._given, strict=True):
+            if len(own) > 1 and of_another_kind(key, own):
+                raise InputError(
+                    f"The key of item {item} in {self.source} is {listing(sorted(key))}, but its answers in {name} are "
+                    f"{listing(sorted(own))}. Give an item map with the keys as they are written there, with --items."
+                )
         step = "Give the forms with --items; or, if every blank is a skipped item, add --blank wrong."
         share = self._unproven[self.wrong].sum() / max(self._assumed.sum(), 1)
         if share > _MOST_UNPROVEN and not insisted:
@@ -262,4 +287,5 @@ class Marker:
                 "items with --items.",
             ),
         ]
-        return [text for applies, text in notes if applies] + declared_note(self._left_out, self.rules.codes)
+        found = [text for applies, text in notes if applies]
+        return [*self._notes, *found, *declared_note(self._left_out, self.rules.codes)]

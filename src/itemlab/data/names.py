@@ -7,6 +7,10 @@ from itemlab.core.errors import InputError
 from itemlab.data.item_map import ItemMap
 from itemlab.data.table import Table, fold, fold_name
 
+_TOTALS = ("total", "totals", "grand total")
+_SUMMARIES = (*_TOTALS, "sum", "mean", "average", "p_value", "max_score", "max_points", "points", "testlet", "passage")
+_EDGE = 5  # rows
+
 
 def respelled(names: Iterable[str], known: Iterable[str]) -> list[str]:
     """Each name as `known` spells it, letter case and spacing aside; or as it is."""
@@ -29,8 +33,20 @@ def resembling(names: Iterable[str], known: Iterable[str]) -> list[str]:
 
 def refuse_totals(table: Table, column: int) -> None:
     """A spreadsheet's last row, if this column of names calls it a total."""
-    if fold(last := table.text(column)[-1] or "") in ("total", "totals", "grand total"):
+    if fold(last := (table.frame[-1, column] or "").strip()) in _TOTALS:
         raise InputError(f"{table.place(table.frame.height - 1)}: {last} looks like a row of sums. Remove it.")
+
+
+def refuse_summaries(table: Table, column: int) -> None:
+    """The rows above and below the persons that are about the items."""
+    refuse_totals(table, column)
+    rows = range(table.frame.height)
+    for row in *rows[:_EDGE], *rows[-_EDGE:]:
+        if fold_name(name := table.frame[row, column] or "").rstrip(":") in _SUMMARIES:
+            raise InputError(
+                f"{table.place(row)}: {name.strip()} is about the items, and is not a person. Remove the row; "
+                "testlets and highest scores belong in the item map."
+            )
 
 
 def has_roles(item_map: ItemMap) -> bool:

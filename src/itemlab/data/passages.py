@@ -10,7 +10,8 @@ import polars as pl
 
 from itemlab.core.errors import InputError, listing
 from itemlab.data.features import match_key, named_columns, read_by_testlet, testlet_names, typed_column, unguarded
-from itemlab.data.table import Origin, Source, Table, fold_name, read_bytes
+from itemlab.data.saved import read_utf8
+from itemlab.data.table import Origin, Source, Table, fold_name, unreadable
 
 MOST_PASSAGES, MOST_CHARACTERS = 20_000, 100_000
 _TEXT_COLUMNS = ("text", "passage_text", "stimulus_text", "passage", "stimulus")
@@ -47,15 +48,6 @@ def read_passages(source: Source, *, need_text: bool = True) -> Passages:
     return passages
 
 
-def read_utf8(path: Path) -> tuple[str, Origin]:
-    origin, content = read_bytes(path)
-    try:
-        return content.decode("utf-8-sig"), origin
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path.name}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
-
-
 def _check_count(count: int, name: str) -> None:
     if count > MOST_PASSAGES:
         raise InputError(f"{name} has {count:,} passages, and the limit is {MOST_PASSAGES:,}. Take them in parts.")
@@ -77,7 +69,7 @@ def _read_folder(folder: Path) -> Passages:
     try:
         paths = [path for path in folder.iterdir() if path.suffix.lower() == ".txt" and path.name[0] not in ".~"]
     except OSError as error:
-        raise InputError(f"{folder} cannot be read: {error.strerror}. Check the path.") from None
+        raise unreadable(folder, error) from None
     if not paths:
         raise InputError(f"{folder} holds no .txt file. Save each passage as plain text, named after its testlet.")
     _check_count(len(paths), str(folder))

@@ -7,9 +7,21 @@ import polars as pl
 
 from itemlab.core.arrays import Ints
 from itemlab.core.errors import InputError
+from itemlab.data.item_map import token
 from itemlab.data.table import Table, fold, fold_name
 
+# In order of preference: a bare `id` beside another of these is usually a row number.
+PERSON_COLUMNS = (
+    *(who + end for who in ("person", "student", "examinee", "candidate") for end in ("", "_id", "id")),
+    "id",
+)
+FORM_COLUMNS = tuple(what + end for what in ("form", "booklet", "test_form") for end in ("", "_id"))
 YEAR_COLUMNS = ("year", "school_year", "test_year")
+
+
+def form_label(text: str) -> str:
+    """Form 1, 01 and 1.0 are one."""
+    return fold(token(text) or text)
 
 
 def person_ids(table: Table, column: int) -> pl.Series:

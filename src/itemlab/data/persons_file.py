@@ -1,12 +1,15 @@
 """A file with more columns about the persons, joined on their ids."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import polars as pl
 
 from itemlab.core.errors import InputError, listing
-from itemlab.data.answers import PERSON_COLUMNS, Answers
+from itemlab.data.answers import Answers
+from itemlab.data.item_map import ITEM_COLUMNS
 from itemlab.data.persons import (
+    PERSON_COLUMNS,
     gather_persons,
     number_rows,
     person_ids,
@@ -15,9 +18,20 @@ from itemlab.data.persons import (
     without_year,
     year_column,
 )
-from itemlab.data.table import Table, fold
+from itemlab.data.table import Source, Table, fold, fold_name, read_table
 
 _NUMBER = pl.col("id").str.replace(r"^0*(\d+?)(\.0+)?$", "${1}")
+
+
+def read_persons(source: Source, items: Iterable[str]) -> Table:
+    """In a workbook, the sheet of responses has ids as well."""
+    names = {*map(fold, items), *ITEM_COLUMNS}
+
+    def likeness(fields: list[str]) -> int:
+        named = any(fold_name(field) in PERSON_COLUMNS for field in fields)
+        return named * (1 + 2 * (sum(map(bool, fields)) > 1 and names.isdisjoint(map(fold, fields))))
+
+    return read_table(source, "persons file", likeness)
 
 
 def with_persons(answers: Answers, table: Table) -> Answers:

@@ -8,7 +8,8 @@ from scipy import sparse
 
 from itemlab.core.arrays import Flags, Ints, members
 from itemlab.data.form_inference import containing
-from itemlab.data.forms import Given, form_label
+from itemlab.data.forms import Given
+from itemlab.data.persons import form_label
 from itemlab.data.rows import Rows, distinct_rows
 
 _STACKED = 0.9  # a person with rows for this share of the bank comes from a wide table, whose blanks show nothing

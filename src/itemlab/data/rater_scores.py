@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from itemlab.core.errors import InputError, listing
-from itemlab.data.answers import PERSON_COLUMNS
 from itemlab.data.labels import label_key, natural
+from itemlab.data.persons import PERSON_COLUMNS
 from itemlab.data.records import Records, read_records
 from itemlab.data.table import Source, fold
 

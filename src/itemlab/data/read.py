@@ -7,20 +7,22 @@ from pathlib import Path
 import numpy as np
 
 from itemlab.core.errors import InputError
-from itemlab.data.answers import PERSON_COLUMNS, read_answers
+from itemlab.data.answers import read_answers
 from itemlab.data.cells import Cells
 from itemlab.data.codes import check_codes, sort_codes
 from itemlab.data.item_map import read_item_map
+from itemlab.data.key_rows import with_keys
 from itemlab.data.keys import possible_options
 from itemlab.data.persons import n_recurring, year_column
-from itemlab.data.persons_file import with_persons
+from itemlab.data.persons_file import read_persons, with_persons
 from itemlab.data.responses import Responses
 from itemlab.data.rules import Rules
 from itemlab.data.scoring import score_answers
 from itemlab.data.strings import Strings
-from itemlab.data.table import Source, fold_name, read_table
+from itemlab.data.table import Source
 from itemlab.data.testlet_pattern import with_testlets
 from itemlab.data.unmapped import find_items, implied_map
+from itemlab.data.value_labels import with_labels
 from itemlab.data.winsteps.control import is_control_file
 from itemlab.data.winsteps.read import read_control
 
@@ -64,13 +66,12 @@ def read(
             del found
         elif testlet_pattern is not None:
             item_map = with_testlets(item_map, testlet_pattern)
-        answers, notes = read_answers(responses, item_map, string_column), []
+        answers = read_answers(responses, item_map, string_column)
+        notes = list(answers.table.notes)
         origins = {"responses": answers.table.origin} | origins
         ignored = answers.unmapped if answers.layout == "long" else tuple(answers.persons.columns[1:])
     if persons is not None:
-        table = read_table(
-            persons, "persons file", lambda fields: any(fold_name(field) in PERSON_COLUMNS for field in fields)
-        )
+        table = read_persons(persons, item_map.names)
         answers, origins["persons"] = with_persons(answers, table), table.origin
 
     if n_recurring(answers.persons):
@@ -78,7 +79,12 @@ def read(
             f"Persons recur in several values of {year_column(answers.persons.columns)}, and count once in each."
         )
 
+    if answers.keys:
+        item_map, more = with_keys(item_map, answers.keys, answers.seen(len(item_map.names)), answers.keys_place)
+        notes += more
     keys = possible_options(item_map)
+    answers, more = with_labels(answers, item_map.names, keys, rules.codes)
+    notes += more
     notes += check_codes(answers, item_map, rules, keys)
     answers, kinds = sort_codes(answers, rules, keys)
     options, forms, blanks = score_answers(answers, kinds, item_map, rules)

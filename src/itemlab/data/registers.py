@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from itemlab.core.errors import InputError, listing
-from itemlab.data.answers import PERSON_COLUMNS
 from itemlab.data.labels import label_key
+from itemlab.data.persons import PERSON_COLUMNS
 from itemlab.data.rater_scores import SAMPLE_COLUMNS
 from itemlab.data.records import Records, read_records
 from itemlab.data.table import Source

@@ -10,8 +10,8 @@ import polars as pl
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.data.features import unguarded
 from itemlab.data.labels import label_key, natural
-from itemlab.data.passages import read_utf8
 from itemlab.data.records import Records, read_records
+from itemlab.data.saved import read_utf8
 from itemlab.data.table import Origin, Source, fold, read_table
 
 DECISIONS = ("accept as it is", "minor revision", "reject and retire")

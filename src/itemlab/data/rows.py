@@ -102,7 +102,7 @@ class Rows:
             _count(self.values[self.start[slab[0]] : self.start[slab[1]]], found)
             return found
 
-        return np.sum(parallel_map(count, self.slabs()), axis=0)
+        return np.sum(parallel_map(count, self.slabs(max(_SLAB, 16 * n_values))), axis=0)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

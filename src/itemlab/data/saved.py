@@ -1,27 +1,26 @@
-"""Files that are not tables: a calibration, a saved model, a run's summary, and Winsteps' output."""
+"""Files that are not tables: a passage, a calibration, a saved model, a run's summary, and Winsteps' output."""
 
-import hashlib
 import io
 import json
 from pathlib import Path
 from typing import Any
 
 from itemlab.core.errors import InputError
-from itemlab.data.table import Origin
+from itemlab.data.csv_files import decoded
+from itemlab.data.table import Origin, read_bytes
 
 MOST_BYTES = 200_000_000
 
 
+def read_utf8(path: Path) -> tuple[str, Origin]:
+    origin, content = read_bytes(path, MOST_BYTES)
+    return decoded(content, path.name), origin
+
+
 def read_text(path: Path) -> tuple[str, Origin]:
     """A byte that is not UTF-8, as in an old label, is read as the replacement character."""
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{path.name} is over {MOST_BYTES // 10**6} MB, which is too large. Check the path.")
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace").read()
-    return text, Origin(path.name, path.resolve(), hashlib.sha256(content).hexdigest())
+    origin, content = read_bytes(path, MOST_BYTES)
+    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace").read(), origin
 
 
 def parse_json(text: str, name: str) -> Any:

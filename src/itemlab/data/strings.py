@@ -6,8 +6,9 @@ from decimal import Decimal
 import polars as pl
 
 from itemlab.core.errors import InputError, counted, listing
+from itemlab.data.grid import DECLARED
 from itemlab.data.item_map import BLANKS, ItemMap, token
-from itemlab.data.table import DECLARED, Table, fold, fold_name
+from itemlab.data.table import Table, fold_name
 
 STRING_COLUMNS = ("response_string", "answer_string", "responses", "answers", "response", "string")
 _EXCEL_DIGITS = 15
@@ -39,11 +40,8 @@ class Strings:
                     f"{table.origin.name} has the columns {listing(found)}. Name the one with the response strings, "
                     "with --string-column."
                 )
-        elif table.find(self.column) is None:
-            raise InputError(
-                f"{table.origin.name} has no column named {self.column}; its columns are {listing(table.header, 12)}. "
-                "Correct --string-column."
-            )
+        else:
+            table.require(self.column, "Correct --string-column.")
         return table.find(*self.names)
 
     def spread(self, table: Table, column: int) -> Table:
@@ -106,10 +104,6 @@ def spread(table: Table, column: int, items: list[str], source: str) -> Table:
             "and each character a row of the map. In a spreadsheet, keep the column as text."
         )
     others = [k for k in range(len(table.header)) if k != column]
-    if any(fold(table.text(k)[0] or "") in ("key", "keys", "answer key") for k in others):
-        raise InputError(
-            f"{table.place(0)} holds the keys. Move them to the item map's key column, and remove the row."
-        )
     text = pl.select(pl.when(filled).then(readings[best])).to_series().cast(pl.String).alias("text")
     if _rounded(text.drop_nulls(), len(items)):
         raise InputError(
@@ -121,7 +115,7 @@ def spread(table: Table, column: int, items: list[str], source: str) -> Table:
         pl.col("text").str.slice(k, 1).cast(codes).alias(f"item {k}") for k in range(len(items))
     )
     frame = pl.DataFrame([*(table.frame.to_series(k) for k in others), *answers.iter_columns()])
-    return replace(table, header=[*(table.header[k] for k in others), *items], frame=frame)
+    return replace(table, header=[*(table.header[k] for k in others), *items], frame=frame, labels={})
 
 
 def _rounded(text: pl.Series, length: int) -> bool:

@@ -3,12 +3,16 @@
 import io
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 
 from itemlab.core.errors import InputError
+from itemlab.data.frames import as_text
+from itemlab.data.grid import DECLARED, Grid, Wanted
 
 KINDS = {
     ".sav": "SPSS",
@@ -20,44 +24,83 @@ KINDS = {
     ".pq": "Parquet",
 }
 _XPORT_RECORD = 80  # bytes
+_HEAD = 200  # rows
 
 
-def read_typed(path: Path, content: bytes) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
-    """The stored values, not their labels; and by column, which of them are declared missing."""
-    kind = KINDS[path.suffix.lower()]
+@dataclass(frozen=True, slots=True, eq=False)
+class _Stored:
+    frame: pl.DataFrame
+    n_rows: int  # of the whole file, or 0 if it does not say
+    declared: dict[str, pl.Series]  # by column, which values are declared missing
+    labels: dict[str, dict[Any, str]]  # by column, and then by stored value
+
+
+def read_typed(content: bytes, name: str, wanted: Wanted) -> Grid:
+    """The stored values, with their labels beside them."""
+    return _grid(_read(io.BytesIO(content), name), name, wanted)
+
+
+def glance(path: Path, wanted: Wanted) -> tuple[Grid, int]:
+    """The first rows, and how many the file says that it has."""
+    with path.open("rb") as file:
+        head = _read(file, path.name, _HEAD)
+    return _grid(head, path.name, wanted), head.n_rows
+
+
+def _grid(stored: _Stored, name: str, wanted: Wanted) -> Grid:
+    frame, declared, labels = stored.frame, stored.declared, stored.labels
+    header, columns = [own.strip() for own in frame.columns], []
+    for column, (k, kind) in zip(frame.iter_columns(), wanted.schema(header, name).items(), strict=True):
+        text = as_text(column)
+        if column.name in declared:
+            marked = None if kind == pl.String else pl.when(text.str.contains(r"\S")).then(text + DECLARED)
+            text = pl.select(pl.when(declared[column.name]).then(marked).otherwise(text)).to_series()
+        columns.append(text.cast(kind).alias(k))
+    shown = {
+        k: {str(value).removesuffix(".0"): label for value, label in labels[own].items()}
+        for k, own in enumerate(frame.columns)
+        if own in labels
+    }
+    return Grid(header, pl.DataFrame(columns), labels=shown)
+
+
+def _read(file: BinaryIO, name: str, n_rows: int | None = None) -> _Stored:
+    kind = KINDS[Path(name).suffix.lower()]
     try:
-        return (_read_parquet(content), {}) if kind == "Parquet" else _read_statistical(kind, content)
+        return _read_parquet(file, n_rows) if kind == "Parquet" else _read_statistical(kind, file, n_rows)
     except (ValueError, OSError, OverflowError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise InputError(
-            f"{path.name} cannot be opened as {'an' if kind == 'SPSS' else 'a'} {kind} file ({cause}). Save it again, "
+            f"{name} cannot be opened as {'an' if kind == 'SPSS' else 'a'} {kind} file ({cause}). Save it again, "
             "without a password, or as 'CSV UTF-8'."
         ) from None
 
 
-def _read_parquet(content: bytes) -> pl.DataFrame:
+def _read_parquet(file: BinaryIO, n_rows: int | None) -> _Stored:
     """pandas stores its index last, and an id without a usual name is looked for first."""
-    frame = pl.read_parquet(io.BytesIO(content)).with_columns(pl.col(pl.Binary).cast(pl.String))
-    about = json.loads(pl.read_parquet_metadata(io.BytesIO(content)).get("pandas", "{}"))
+    about, rows = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}")), pl.scan_parquet(file)
+    frame = (rows if n_rows is None else rows.head(n_rows)).with_columns(pl.col(pl.Binary).cast(pl.String)).collect()
     index = [name for name in about.get("index_columns", []) if name in frame.columns]
-    return frame[[*index, *(name for name in frame.columns if name not in index)]]
+    frame = frame[[*index, *(name for name in frame.columns if name not in index)]]
+    return _Stored(frame, rows.select(pl.len()).collect().item(), {}, {})
 
 
-def _read_statistical(kind: str, content: bytes) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+def _read_statistical(kind: str, file: BinaryIO, n_rows: int | None) -> _Stored:
     import pyreadstat
 
-    readers: dict[str, Any] = {
-        "SPSS": pyreadstat.read_sav,
-        "Stata": pyreadstat.read_dta,
-        "SAS": pyreadstat.read_sas7bdat,
-    }
+    read: Any = {
+        "SPSS": partial(pyreadstat.read_sav, user_missing=True),
+        "Stata": partial(pyreadstat.read_dta, user_missing=True),
+        "SAS": partial(pyreadstat.read_sas7bdat, user_missing=True),
+        "SAS transport": pyreadstat.read_xport,
+    }[kind]
+    if kind == "SAS transport" and file.seek(0, io.SEEK_END) % _XPORT_RECORD:  # the format does not count its rows
+        raise ValueError("it is cut short, or of another kind")
     try:
-        if kind in readers:
-            values, about = readers[kind](io.BytesIO(content), user_missing=True, output_format="dict")
-        elif len(content) % _XPORT_RECORD:  # the format does not count its rows
-            raise ValueError("it is cut short, or of another kind")
-        else:
-            values, about = pyreadstat.read_xport(io.BytesIO(content), output_format="dict")
+        file.seek(0)
+        total = read(file, metadataonly=True, output_format="dict")[1].number_rows or 0
+        file.seek(0)
+        values, about = read(file, output_format="dict", row_limit=n_rows or 0)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise ValueError(error) from None
     columns, declared = [], {}
@@ -70,7 +113,7 @@ def _read_statistical(kind: str, content: bytes) -> tuple[pl.DataFrame, dict[str
             if ranges := about.missing_ranges.get(name):
                 declared[name] = _within(column, ranges)
         columns.append(column.alias(name))
-    return pl.DataFrame(columns), declared
+    return _Stored(pl.DataFrame(columns), total, declared, about.variable_value_labels)
 
 
 def _with_letters(values: Sequence[Any]) -> tuple[pl.Series, pl.Series]:

@@ -1,16 +1,20 @@
 """The items of a response file that comes without an item map."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from itemlab.core.errors import InputError, listing
-from itemlab.data.answers import FORM_COLUMNS, PERSON_COLUMNS, declared_codes, long_columns
+from itemlab.data.answers import LAYOUTS, declared_codes, item_names, long_columns, n_responses
+from itemlab.data.grid import Wanted
 from itemlab.data.item_map import MOST_ITEMS, ItemMap, read_item_map, token
+from itemlab.data.key_rows import KeyRows, split_keys
 from itemlab.data.labels import natural
-from itemlab.data.names import refuse_totals
-from itemlab.data.persons import YEAR_COLUMNS, person_ids
+from itemlab.data.names import refuse_summaries
+from itemlab.data.persons import FORM_COLUMNS, PERSON_COLUMNS, YEAR_COLUMNS, person_ids
+from itemlab.data.size import require_size
 from itemlab.data.strings import Strings, spread, usual_length
 from itemlab.data.table import Origin, Source, Table, fold, fold_name, read_table
 from itemlab.data.testlet_pattern import matched, with_testlets
@@ -33,6 +37,7 @@ class Found:
     layout: str  # "wide", "long" or "strings"
     answers: dict[str, set[str]]  # by item; in a wide file, by each column that could be one
     families: dict[str, str] | None = None  # by item, if a long file has a column of testlets
+    keys: dict[str, dict[str | None, str]] = field(default_factory=dict)  # by item and form, from rows of keys
 
 
 def find_items(source: Source, testlet_column: str | None, strings: Strings) -> Found:
@@ -44,21 +49,26 @@ def find_items(source: Source, testlet_column: str | None, strings: Strings) -> 
         named = len(distinct) > 1 and any(fold_name(field) in PERSON_COLUMNS for field in distinct)
         return (known + 2 * named) * 2 * MOST_ITEMS + len(distinct) + (fields[:1] == [""] and len(distinct) > 1)
 
-    table = read_table(source, "response file", likeness, lambda header: long_columns(header)[2:] or _possible(header))
+    def coded(header: list[str]) -> list[int]:
+        return long_columns(header)[2:] or _possible(header)
+
+    require_size(source, Wanted(likeness, coded), lambda head: n_responses(head, strings))
+    table = read_table(source, "response file", likeness, coded)
     if strings.column is None and long_columns(table.header):
         return _in_rows(table, testlet_column)
     if testlet_column is not None:
         raise InputError(f"--testlet-column names a column of an item map or of a long file. {_NEEDS_MAP}")
+    whole, (table, keys) = table, split_keys(table)
     if (id_column := table.find(*PERSON_COLUMNS)) is not None:
         person_ids(table, id_column)  # a row without one, such as a second header, holds no answers
-        refuse_totals(table, id_column)
+        refuse_summaries(table, id_column)
     column = strings.find(table)
     if column is not None and ((length := usual_length(table, column)) > 2 or strings.column):
         if length > MOST_ITEMS:
             raise InputError(f"{table.origin.name} has strings of {length:,} items, and the limit is {MOST_ITEMS:,}.")
         names = [f"Q{k + 1:0{len(str(length))}d}" for k in range(length)]
-        table = spread(table, column, names, "the usual string")
-        return Found(table, "strings", {name: _answers(table.text(k - length)) for k, name in enumerate(names)})
+        table, keys = split_keys(spread(whole, column, names, "the usual string"))
+        return _in_columns(table, "strings", range(len(table.header))[-length:], keys)
     columns = [k for k in _possible(table.header) if _holds_answers(table, k)]
     names = [table.header[k] for k in columns]
     if len(set(map(fold, names))) < len(names):
@@ -66,11 +76,15 @@ def find_items(source: Source, testlet_column: str | None, strings: Strings) -> 
         raise InputError(f"{table.origin.name} has two columns named {twice}. Rename one, or add the header line.")
     if not columns:
         raise InputError(
-            f"{table.origin.name} has no column of options or scores; its columns are {listing(table.header)}. A wide "
-            "file needs a column for each item, and a long one the columns person, item and score. If one column "
-            "holds strings such as ABDC.A, name it with --string-column."
+            f"{table.origin.name} has no column of options or scores; its columns are "
+            f"{listing(table.header)}. {LAYOUTS}"
         )
-    return Found(table, "wide", {table.header[k]: _answers(table.text(k)) for k in columns})
+    return _in_columns(table, "wide", columns, keys)
+
+
+def _in_columns(table: Table, layout: str, columns: Sequence[int], keys: KeyRows | None) -> Found:
+    answers = {table.header[k]: _answers(table.text(k)) for k in columns}
+    return Found(table, layout, answers, keys={table.header[k]: keys.of(k) for k in columns} if keys else {})
 
 
 def _possible(header: list[str]) -> list[int]:
@@ -97,13 +111,11 @@ def _holds_answers(table: Table, column: int) -> bool:
 
 def _in_rows(table: Table, testlet_column: str | None) -> Found:
     """Items are in the natural order of their names, so that the order of rows changes nothing."""
-    _, item_column, score_column, _ = long_columns(table.header)
-    family = table.find(*([testlet_column] if testlet_column else FAMILY_COLUMNS))
-    if testlet_column and family is None:
-        raise InputError(
-            f"{table.origin.name} has no column named {testlet_column}; its columns are {listing(table.header, 12)}."
-        )
-    rows = pl.DataFrame({"item": person_ids(table, item_column), "answer": table.frame.to_series(score_column)})
+    score_column = long_columns(table.header)[2]
+    family = (
+        table.require(testlet_column, "Correct --testlet-column.") if testlet_column else table.find(*FAMILY_COLUMNS)
+    )
+    rows = pl.DataFrame({"item": item_names(table), "answer": table.frame.to_series(score_column)})
     rows = rows.with_columns(family=None if family is None else table.text(family)).with_row_index()
     if (n_items := rows["item"].n_unique()) > 2 * MOST_ITEMS:
         raise InputError(f"{table.origin.name} names {n_items:,} items, and the limit is {MOST_ITEMS:,}. {_NEEDS_MAP}")
@@ -153,7 +165,7 @@ def implied_map(found: Found, pattern: str | None) -> ItemMap:
                 f"{name} has persons in several waves. Keep one wave; or rename that column year, to count a person "
                 "once in each."
             )
-    doubtful = [item for item, own in found.answers.items() if could_be_options(own)]
+    doubtful = [item for item, own in found.answers.items() if could_be_options(own) and not found.keys.get(item)]
     if not warehouse and 2 * len(doubtful) > len(names):
         raise InputError(
             f"{name}: the answers to {listing(doubtful)} include no 0, so they may be options that need keys. "

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from itemlab.core.errors import InputError
 from itemlab.data.features import typed_column
-from itemlab.data.passages import read_utf8
-from itemlab.data.table import Origin, Source, fold_name, read_table
+from itemlab.data.saved import read_utf8
+from itemlab.data.table import Origin, Source, fold_name, is_binary, read_table
 
 _DEFAULT = "symspellpy/frequency_dictionary_en_82_765.txt"
 _WORD_COLUMNS = ("word", "token", "term")
@@ -52,7 +52,7 @@ def _read(source: Source | None) -> WordCounts:
     if isinstance(source, str | os.PathLike):
         if (path := Path(source)).is_dir() or path.suffix.lower() == ".zip":
             return _brown_news(path)
-        if not path.suffix.lower().startswith((".xls", ".ods")):
+        if not is_binary(path):
             text, origin = read_utf8(path)
             if not any(_is_header(re.split(r'"?[,;\t|]"?', line.strip('"'))) for line in text[:5000].splitlines()):
                 return WordCounts(_pairs(text, origin.name), origin.name, origin)

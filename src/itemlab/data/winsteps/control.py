@@ -1,6 +1,5 @@
 """The syntax of a control file: variables, lists, item labels and the records after them."""
 
-import hashlib
 import os
 import re
 from collections import deque
@@ -10,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NoReturn
 
 from itemlab.core.errors import InputError
-from itemlab.data.table import Origin, Source, is_binary
+from itemlab.data.table import Origin, Source, is_binary, read_bytes
 from itemlab.data.winsteps.keywords import CONVERGENCE, DISPLAY, UNSUPPORTED, keyword
 
 _DECIMAL = re.compile(r"[+-]?(\d{1,9}\.?\d*|\.\d+)")
@@ -105,13 +104,10 @@ class Control:
         raise InputError(f"{self.places.get(name, self.path.name)}: {name}= {cause}")
 
     def read(self, path: Path, role: str) -> list[Line]:
-        try:
-            content = path.read_bytes()
-        except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+        origin, content = read_bytes(path)
         if b"\0" in content:
             raise InputError(f"{path.name} is not plain text, or is UTF-16. Save it as ANSI or UTF-8 text.")
-        self.origins[role] = Origin(path.name, path.resolve(), hashlib.sha256(content).hexdigest())
+        self.origins[role] = origin
         lines = content.removeprefix(b"\xef\xbb\xbf").partition(b"\x1a")[0].splitlines()
         return [Line(path.name, number, line.decode("latin-1")) for number, line in enumerate(lines, 1)]
 

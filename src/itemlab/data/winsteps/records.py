@@ -11,7 +11,7 @@ import polars as pl
 
 from itemlab.core.arrays import Ints
 from itemlab.core.errors import InputError
-from itemlab.data.answers import MOST_RESPONSES
+from itemlab.data.size import require_few
 from itemlab.data.table import Origin, fold
 from itemlab.data.winsteps.control import Control, Line, readable
 
@@ -47,11 +47,7 @@ def read_records(control: Control, n_items: int, data: Path | None) -> Records:
             f"{control.path.name} has no data records after END NAMES, and no DATA= with any. Name the data "
             "file with --data."
         )
-    if len(lines) * n_items > 5 * MOST_RESPONSES:
-        raise InputError(
-            f"{lines[0].file} has {len(lines) * n_items:,} cells, and the limit is {5 * MOST_RESPONSES:,}. "
-            "Draw a sample."
-        )
+    require_few(lines[0].file, 0, len(lines) * n_items)
     codes = list(
         dict.fromkeys(pieces(control.values.get("CODES", "01" if width == 1 else "0 1 ".ljust(2 * width)), width))
     )

@@ -1,0 +1,109 @@
+"""Keys that stand among the responses, in a row named KEY."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from itemlab.core.errors import InputError, counted, listing
+from itemlab.data.item_map import ItemMap, Placement, token
+from itemlab.data.persons import FORM_COLUMNS, PERSON_COLUMNS, form_label
+from itemlab.data.table import Table
+
+KEY_WORDS = r"(?i)^\s*(?:(?:answer|scoring)[ _-]?keys?|keys?|correct(?:[ _-]?answers?)?|answers)\s*:?\s*$"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class KeyRows:
+    table: Table
+    forms: list[str | None]  # of each row; one row may be for every form
+
+    def of(self, column: int) -> dict[str | None, str]:
+        """An item's key on each form."""
+        return {form: key for form, key in zip(self.forms, self.table.text(column), strict=True) if token(key)}
+
+    @property
+    def place(self) -> str:
+        return self.table.place(*range(min(len(self.forms), 2))) + " and more" * (len(self.forms) > 2)
+
+
+def split_keys(table: Table) -> tuple[Table, KeyRows | None]:
+    """A wide table without the rows that are named as keys, where the id stands or in place of one."""
+    described = [k for k, kind in enumerate(table.frame.dtypes) if kind == pl.String]
+    ids = table.frame.to_series(table.find(*PERSON_COLUMNS) or 0).cast(pl.String)
+    is_key = ids.str.contains(KEY_WORDS).fill_null(False).to_numpy().copy()
+    for row in {0, *ids.is_null().arg_true().head(100)}:
+        texts = pl.Series([table.frame[row, k] for k in described], dtype=pl.String)
+        if not is_key[row] and texts.str.contains(KEY_WORDS).any():
+            if ids[row] is not None and texts.str.contains("KEY|(?i:answer)").any():
+                raise InputError(
+                    f"{table.place(row)} may hold the keys. If it does, write KEY as its id; if it is a person, move "
+                    "it further down."
+                )
+            is_key[row] = ids[row] is None
+    if not is_key.any():
+        return table, None
+    if is_key.all():
+        raise InputError(f"{table.origin.name} holds keys, but no person's answers. Check the file.")
+    keys, column = table.filter(is_key), table.find(*FORM_COLUMNS)
+    forms: list[str | None] = [None] * int(is_key.sum())
+    if column is not None and table.text(column).drop_nulls().n_unique() > 1:
+        forms = keys.text(column).to_list()
+    if len(forms) > 1 and (None in forms or len({form_label(form or "") for form in forms}) < len(forms)):
+        raise InputError(
+            f"{keys.place(0, 1)} both hold keys. Keep one; or, if forms have their own keys, give each row and each "
+            "person a form, in a column named form."
+        )
+    return table.filter(~is_key), KeyRows(keys, forms)
+
+
+def may_be_highest_score(key: str, answers: set[str], keys: Iterable[str]) -> bool:
+    """A row of `keys` often gives an essay's highest score."""
+    top = token(key)
+    if not top.isdecimal() or not 1 < int(top[:4]) <= 100:
+        return False
+    among_letters = any(token(other).isalpha() for other in keys)
+    return (among_letters or "0" in answers) and all(int(own) <= int(top) for own in answers if own.isdecimal())
+
+
+def with_keys(
+    item_map: ItemMap, keys: Mapping[int, Mapping[str | None, str]], answers: list[set[str]], place: str
+) -> tuple[ItemMap, list[str]]:
+    """The map with these keys where it has none, and notes. `keys` and `answers` are by item."""
+    every = {key for own in keys.values() for key in own.values()}
+    keyed, placements, differing = item_map.keyed, list[Placement](), dict[str, None]()
+    for placement in item_map.placements:
+        item, name = placement.item, item_map.names[placement.item]
+        own = {
+            form: key
+            for form, key in keys.get(item, {}).items()
+            if None in (form, placement.form) or form_label(form or "") == form_label(placement.form or "")
+        }
+        if keyed[item]:
+            differing |= dict.fromkeys(name for key in own.values() if token(key) != token(placement.key))
+        elif any(may_be_highest_score(key, answers[item], every) for key in own.values()):
+            if item_map.max_score[item] < 0:
+                raise InputError(
+                    f"{place}: {listing(set(own.values()))} may be the key of item {name} or its highest score. Give "
+                    f"the item a key or a max_score in {item_map.origin.name}."
+                )
+        elif own:
+            spelled = {form_label(form): form for form in item_map.forms}
+            placements += [
+                replace(placement, key=key, form=placement.form or (form and spelled.get(form_label(form), form)))
+                for form, key in own.items()
+            ]
+            continue
+        elif keys.get(item):
+            raise InputError(f"{place}: item {name} has no key on form {placement.form}. Fill it in.")
+        placements.append(placement)
+    item_map = replace(item_map, placements=tuple(placements))
+    n_new = int(np.count_nonzero(item_map.keyed & ~keyed))
+    used = f", and used for {counted(n_new, 'item')}" if n_new else ""
+    notes = [f"Taken as keys, not as a person{used}: {place}."]
+    if differing:
+        notes.append(
+            f"Warning: those keys differ on {listing(differing)} from {item_map.origin.name}, whose keys are used."
+        )
+    return item_map, notes

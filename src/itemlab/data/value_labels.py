@@ -1,0 +1,39 @@
+"""Answers that SPSS or Stata stores as numbers, and shows as their labels."""
+
+from collections.abc import Collection, Sequence
+
+from itemlab.core.errors import InputError, counted, listing
+from itemlab.data.answers import Answers
+from itemlab.data.item_map import token
+
+
+def with_labels(
+    answers: Answers, names: Sequence[str], keys: Sequence[Collection[str]], codes: Collection[str]
+) -> tuple[Answers, list[str]]:
+    """The labels in place of the stored values, on the items whose key is a label or whose labels are numbers."""
+    if not answers.labels:
+        return answers, []
+    renamed: dict[tuple[int, str], str] = {}
+    seen = answers.seen(len(names))
+    for item, labels in answers.labels.items():
+        shown = {token(value): token(label) for value, label in labels.items() if token(value) not in codes}
+        own = {value: label for value, label in shown.items() if value in seen[item] and label != value}
+        numbers = {value: label for value, label in own.items() if label.isdecimal()}
+        if numbers and (seen[item] - shown.keys()) & set(numbers.values()):
+            value = next(iter(numbers))
+            raise InputError(
+                f"{answers.table.origin.name}, item {names[item]}: {value} is labelled {numbers[value]}, and other "
+                "values have no label. Label them all, or none."
+            )
+        by_label = set(keys[item]) & set(shown.values()) and not set(keys[item]) & shown.keys()
+        if not keys[item] and len(own) > 1 and {"A", "B"} <= set(shown.values()) and "0" not in shown:
+            raise InputError(
+                f"{answers.table.origin.name}, item {names[item]}: its values are labelled {listing(shown.values())}, "
+                "so they are options. Give the item a key; or, if they are scores, remove the labels."
+            )
+        renamed |= {(item, value): label for value, label in (own if by_label else numbers).items() if label}
+    if not renamed:
+        return answers, []
+    n_items, ((item, value), label) = len({item for item, _ in renamed}), next(iter(renamed.items()))
+    note = f"Value labels were read as the answers to {counted(n_items, 'item')}: on {names[item]}, {value} is {label}."
+    return answers.renamed(renamed, len(names)), [note]
