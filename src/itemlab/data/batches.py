@@ -45,7 +45,7 @@ _TEXT = ("", ".csv", ".tsv", ".txt", ".dat")
 
 
 class Indivisible(Exception):
-    """The file must be read whole: a person's rows are far apart, persons recur over years, or a quoted field spans lines."""
+    """The file must be read whole: a person recurs far apart or over years, or a quoted field spans lines."""
 
 
 class Batches:
