@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, ndtr, ndtri, softmax
 from simulation import simulate
 
-from itemlab.core.linalg import positive_inverse
+from itemlab.core.linalg import Inverse, positive_inverse
+from itemlab.core.pool import workers
 from itemlab.data.cells import Cells
 from itemlab.irt import hessian, profile
 from itemlab.irt.estimate import estimate
@@ -119,6 +120,20 @@ def test_the_hessian_is_the_same_in_slabs(awkward, monkeypatch):
     assert_allclose(hessian.observed_information(target.likelihood, target.structure, x), whole, atol=1e-3)
 
 
+@pytest.mark.parametrize("name", ["rasch", "3pl"])
+def test_the_hessian_of_rare_booklets_is_that_of_common_ones(name, monkeypatch):
+    data = simulate(6, 1500, [0.5, 0.3], size=4, alone=40, graded=[1, 12])
+    data.scores[np.random.default_rng(2).random(data.scores.shape) < 0.4] = np.nan
+    target, x = target_at_random_point(data, Model(name))
+    found = []
+    for least, jobs in (1, 1), (10**9, 1), (10**9, 3):
+        monkeypatch.setattr(hessian, "_LEAST_TAKERS", least)
+        with workers(jobs):
+            found.append(hessian.observed_information(target.likelihood, target.structure, x))
+    assert_allclose(found[1], found[0], atol=1e-4, rtol=1e-6)
+    assert np.array_equal(found[1], found[2])
+
+
 def test_profile_limits_are_where_a_refit_loses_1_92():
     sample = sample_of(simulate(4, 600, [0.6, 0.0, 0.3], size=5, alone=3))
     fit = estimate(sample, Model(), PriorChoice(weak=False))
@@ -156,3 +171,8 @@ def test_inverse_in_tiles():
     root = np.random.default_rng(0).normal(size=(500, 400))
     assert_allclose(positive_inverse(root.T @ root), np.linalg.inv(root.T @ root), atol=1e-10)
     assert positive_inverse(root.T @ root - 50 * np.eye(400)) is None
+    inverse, columns = Inverse.of(root.T @ root, overwrite=True), np.random.default_rng(1).normal(size=(400, 700))
+    solved = np.linalg.solve(root.T @ root, columns)
+    assert_allclose(inverse @ columns, solved, atol=1e-10)
+    assert_allclose(inverse @ columns[:, 0], solved[:, 0], atol=1e-10)
+    assert_allclose(inverse.between(columns), columns.T @ solved, atol=1e-9)

@@ -79,12 +79,13 @@ class Study:
 
     def whole_fits(self, grouping: Grouping) -> list[GroupFit]:
         """With the field-test items too."""
-        fits = []
+        fits, cells = [], self.responses.cells
         for own in self.operational_fits(grouping):
-            answered = self.responses.cells.rows.take(own.fit.sample.persons).counts(
-                len(self.responses.cells.category_item)
-            )
-            varies = np.bincount(self.responses.cells.category_item, answered > 0, self.responses.n_items) > 1
+            if len(own.items) == len(own.scale.items):
+                fits.append(own)
+                continue
+            answered = cells.rows.take(own.fit.sample.persons).counts(len(cells.category_item))
+            varies = np.bincount(cells.category_item, answered > 0, cells.n_items) > 1
             items = own.scale.items[varies[own.scale.items]]
             fits.append(own if len(items) == len(own.items) else self.fit(own.scale, items, grouping, own))
         return fits

@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from itemlab.core.arrays import Floats, Ints, members, slices, starts
-from itemlab.core.pool import parallel_map, parallel_stream
-from itemlab.irt.kernels import curves, persons, tables
+from itemlab.core.arrays import Floats, Ints, members, slices, starts, sum_by
+from itemlab.core.pool import n_workers, parallel_map, parallel_stream
+from itemlab.data.rows import Rows
+from itemlab.irt.kernels import curves
+from itemlab.irt.kernels import information as kernels
 from itemlab.irt.likelihood import Likelihood
 from itemlab.irt.structure import Structure
 
 _BUFFER = 1 << 17  # numbers in one matrix product: few enough to stay in cache and to round well in single precision
+_LEAST_TAKERS = 12  # of a booklet, for a matrix product of its own to pay
 _MOST_SCORES = 1 << 25  # pattern scores held at a time
 # A metric need not be exact: it takes some of a block's patterns, at the nodes where they have some persons.
 _METRIC_PATTERNS, _METRIC_MASS = 1000, 1e-2
@@ -47,10 +50,10 @@ class _Blocks:
     def information(self, b: int, scores_out: Floats | None = None) -> Floats:
         """The block's information given ability: by outer products, or with `scores_out` to fill, as observed."""
         likelihood, items, outer = self.likelihood, self.likelihood.layout.items[b], scores_out is None
-        n_q, n_z, width = len(likelihood.grid.theta), int(likelihood.n_z[b]), len(self.parameters[b]) + 1
+        n_q, n_z, width = len(likelihood.grid.theta), int(likelihood.n_z[b]), len(self.parameters[b])
         sizes = likelihood.items.n_categories[items]
-        score, work = np.empty((sizes.sum(), n_z * n_q, sizes.max() + 2)), np.empty((2, sizes.max() + 1, n_z * n_q))
-        complete = np.zeros((0, 0) if outer else (width, width))
+        score, work = np.empty((n_q, sizes.sum(), sizes.max() + 2, n_z)), np.empty((2, sizes.max() + 1, n_z * n_q))
+        complete = np.zeros((0, 0) if outer else (width + 1, width + 1))  # the last column takes the fixed slots
         tabled: Any = (
             likelihood.prob,
             likelihood.density,
@@ -65,15 +68,16 @@ class _Blocks:
 
         listed = likelihood.layout.patterns
         patterns, share = np.arange(listed.part_start[b], listed.part_start[b + 1]), 1.0
-        if outer and len(patterns) > (most := max(_METRIC_PATTERNS, 20 * width)):
+        if outer and len(patterns) > (most := max(_METRIC_PATTERNS, 20 * (width + 1))):
             share, patterns = 1 / listed.counts[patterns].sum(), patterns[:: len(patterns) // most].copy()
             share *= listed.counts[patterns].sum()
-        per_pattern = n_q * (1 if outer else n_z)
-        parts = slices(len(patterns), max(_BUFFER // (per_pattern * width), 1))
-        rows, total = np.empty((parts[0].stop * per_pattern if parts else 0, width)), np.zeros((width, width))
-        for part in parts:
-            n = tables.pattern_scores(
-                patterns[part],
+        # An odd length keeps the rows from competing for the same places in the cache.
+        room = min(_BUFFER // max(width, 1), len(patterns) * n_q * (1 if outer else n_z)) + n_z | 1
+        vectors, total, done = np.empty((width, room)), np.zeros((width, width)), 0
+        while width and done < n_q * len(patterns):
+            done, n = kernels.pattern_scores(
+                done,
+                patterns,
                 listed.contents.start,
                 listed.contents.values,
                 self.place,
@@ -82,14 +86,13 @@ class _Blocks:
                 likelihood.prob,
                 score,
                 likelihood.mass,
-                _METRIC_MASS if outer else persons.NEGLIGIBLE * self.lightest,
+                _METRIC_MASS if outer else kernels.NEGLIGIBLE * self.lightest,
                 outer,
-                np.empty((0, 0, 0), np.float32) if scores_out is None else scores_out[part],
-                np.empty((n_z, width)),
-                rows,
+                np.empty((0, 0, 0), np.float32) if scores_out is None else scores_out,
+                vectors,
             )
-            total += rows[:n].T @ rows[:n]
-        return (total / share if outer else complete - total)[:-1, :-1]
+            total += vectors[:, :n] @ vectors[:, :n].T
+        return total / share if outer else complete[:-1, :-1] - total
 
 
 def block_metric(likelihood: Likelihood, structure: Structure, x: Floats, curvature: Floats) -> Any:
@@ -135,9 +138,12 @@ def _slabs(likelihood: Likelihood) -> Iterator[tuple[Ints, Likelihood]]:
         )
 
 
-def observed_information(likelihood: Likelihood, structure: Structure, x: Floats) -> Floats:
-    """The negative Hessian of the log-likelihood at `x`."""
-    total, slots, n = np.zeros((len(x), len(x))), structure.slots(x), likelihood.items.n_slots
+def observed_information(
+    likelihood: Likelihood, structure: Structure, x: Floats, total: Floats | None = None
+) -> Floats:
+    """The negative Hessian of the log-likelihood at `x`. It is added to `total`, if that symmetric matrix is given."""
+    total = np.zeros((len(x), len(x))) if total is None else total
+    slots, n = structure.slots(x), likelihood.items.n_slots
     for _, part in _slabs(likelihood):
         posterior = part.empty_posterior()
         structure.subtract_bend(x, part(slots, posterior)[1], total)
@@ -195,38 +201,55 @@ def _add_information(blocks: _Blocks, posterior: Floats, total: Floats) -> list[
         for (low, high), size in zip(pairwise(listed.part_start), width, strict=True)
     ]
 
-    def within(b: int) -> Floats:
-        return np.ascontiguousarray(blocks.information(b, by_block[b]))
+    within = parallel_map(lambda b: blocks.information(b, by_block[b]), range(layout.n_blocks), when=blocks.large)
+    for information, parameters in zip(within, blocks.parameters, strict=True):
+        kernels.add_submatrix(information, parameters, total)
+    of_person, booklet = listed.of_row, booklets.of_row.values.astype(np.int64)
+    tabled = of_person.start, of_person.values, posterior, layout.cells.weight, offset, pattern_width, scores
+    common = booklets.counts >= _LEAST_TAKERS
+    groups = members(np.where(common, np.cumsum(common) - 1, -1)[booklet], int(common.sum()))
+    _subtract_by_booklet(blocks, groups, tabled, total)
+    if not common.all():
+        _subtract_by_person(blocks, np.flatnonzero(~common[booklet]), tabled, total)
+    return by_block
 
-    def between(task: tuple[int, Ints]) -> tuple[Floats, Ints]:
-        booklet, takers = task
-        parameters = np.concatenate([blocks.parameters[b] for b in booklets.contents[booklet]])
-        n_rows = min(max(_BUFFER // max(len(parameters), 1), 512), len(takers) * n_q)
+
+def _subtract_by_booklet(blocks: _Blocks, groups: list[Ints], tabled: tuple[Any, ...], total: Floats) -> None:
+    """The variance of the score over ability, for groups of persons who took the same blocks."""
+    booklets, n_q = blocks.likelihood.layout.booklets, len(blocks.likelihood.grid.theta)
+
+    def variance_of(takers: Ints) -> tuple[Floats, Ints]:
+        own = booklets.contents[booklets.of_row.values[takers[0]]]
+        parameters = np.concatenate([blocks.parameters[b] for b in own])
+        n_rows = min(max(_BUFFER // max(len(parameters), 1), 512), len(takers) * n_q + 1)
         rows, variance = np.empty((n_rows, len(parameters)), np.float32), np.zeros((len(parameters), len(parameters)))
         while len(takers):
-            of_person = listed.of_row
-            done, n = persons.score_deviations(
-                takers,
-                of_person.start,
-                of_person.values,
-                posterior,
-                layout.cells.weight,
-                offset,
-                pattern_width,
-                scores,
-                rows,
-            )
+            done, n = kernels.score_deviations(takers, *tabled, rows)
             variance -= rows[:n].T @ rows[:n]
             takers = takers[done:]
         return variance, parameters
 
-    for b, information in enumerate(parallel_map(within, range(layout.n_blocks), when=blocks.large)):
-        persons.add_submatrix(information, blocks.parameters[b], total)
-    groups = members(booklets.of_row.values.astype(np.int64), len(booklets.counts))
-    tasks = [(booklet, takers[part]) for booklet, takers in enumerate(groups) for part in slices(len(takers), 2048)]
-    for variance, parameters in parallel_stream(between, tasks):
-        persons.add_submatrix(variance, parameters, total)
-    return by_block
+    tasks = [takers[part] for takers in groups for part in slices(len(takers), 2048)]
+    for variance, parameters in parallel_stream(variance_of, tasks):
+        kernels.add_submatrix(variance, parameters, total)
+
+
+def _subtract_by_person(blocks: _Blocks, persons: Ints, tabled: tuple[Any, ...], total: Floats) -> None:
+    """The same for persons whose set of blocks is rare, as in an adaptive test. Each thread has its own rows."""
+    listed, parameters = blocks.likelihood.layout.patterns, Rows.of(blocks.parameters)
+    sizes, n_q = listed.of_row.totals(parameters.sizes[listed.part])[persons], len(blocks.likelihood.grid.theta)
+    takers = np.bincount(listed.part, listed.counts, len(parameters))
+    work = np.cumsum(sum_by(parameters.values, np.repeat(takers * np.cumsum(takers), parameters.sizes), len(total)))
+    n = n_workers() if sizes @ sizes > 1e6 else 1
+    edges = [0, *np.searchsorted(work, work[-1] * np.arange(1, n) / n).tolist(), len(total)]
+
+    def subtract(share: tuple[int, int]) -> None:
+        rows = np.zeros((n_q + 4, sizes.max() + 32), np.float32)
+        own = parameters.start[listed.part], parameters.values
+        kernels.subtract_variances(*share, persons, *tabled, *own, rows, total)
+
+    parallel_map(subtract, list(pairwise(edges)))
+    kernels.symmetrise(total)
 
 
 def _add_population(

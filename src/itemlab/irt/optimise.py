@@ -14,7 +14,7 @@ import numpy as np
 from itemlab.core.arrays import Floats, Ints
 
 Objective = Callable[[Floats], tuple[float, Floats]]
-Metric = Any  # a dense or sparse matrix near the inverse of the negative Hessian
+Metric = Any  # a dense or sparse matrix, or an `Inverse`, near the inverse of the negative Hessian
 
 _MEMORY = 30
 

@@ -1,12 +1,13 @@
 """Find the maximum, its information, and a grid fine enough to trust."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from itemlab.core.arrays import Flags, Floats
 from itemlab.core.errors import listing
-from itemlab.core.linalg import positive_inverse
+from itemlab.core.linalg import Inverse
 from itemlab.irt.curves import Grid
 from itemlab.irt.hessian import block_metric, observed_information
 from itemlab.irt.likelihood import Likelihood
@@ -71,9 +72,13 @@ class Maximum:
     loglik: float
     posterior: Floats
     information: Floats  # a parameter at its bound is uncorrelated with the others, and its entry is a rough one
-    covariance: Floats
-    has_errors: bool  # if not, `covariance` is only a metric
+    inverse: Metric  # of the information
+    has_errors: bool  # if not, `inverse` is only a metric
     problem: str | None
+
+    @cached_property
+    def covariance(self) -> Floats:
+        return self.inverse.toarray()
 
 
 def find_maximum(target: Target, x: Floats, logit: float) -> Maximum:
@@ -81,15 +86,15 @@ def find_maximum(target: Target, x: Floats, logit: float) -> Maximum:
     target, point, metric = _approach(target, x, logit)
     structure, lower, fineness = target.structure, target.structure.lower, 0
     for rounds_left in reversed(range(_ROUNDS)):
-        information, covariance, has_errors = _covariance(target, point.x, metric)
-        point = plan(covariance.__matmul__, point.x, point.value, point.gradient, lower)
+        information, inverse, has_errors = _informed(target, point.x, metric)
+        point = plan(inverse.__matmul__, point.x, point.value, point.gradient, lower)
         settled = point.gain < _SETTLED
-        ran_off = _ran_off(target, point.x, logit, np.sqrt(np.diag(covariance)) if settled else None)
+        ran_off = _ran_off(target, point.x, logit, inverse if settled else None)
         if settled or ran_off.any() or not rounds_left:
             x = bounded(point.x + point.step, lower) if settled and has_errors else point.x
             finer = target.on(target.grid_for(x, fineness + 1))
             posterior = finer.likelihood.empty_posterior()
-            check = plan(covariance.__matmul__, x, *finer(x, posterior), lower)
+            check = plan(inverse.__matmul__, x, *finer(x, posterior), lower)
             change = abs(check.value - point.value)
             confirmed = check.gain < 2 * _SETTLED and change < _GRID_ERROR + 1e-6 * len(posterior)
             if confirmed or ran_off.any() or not has_errors or not rounds_left or fineness == _FINEST:
@@ -98,7 +103,8 @@ def find_maximum(target: Target, x: Floats, logit: float) -> Maximum:
             fineness += len(needed.theta) <= len(used.theta) and bool((needed.n_z <= used.n_z).all())
             point = check
         target = target.on(target.grid_for(point.x, fineness))
-        point = maximise(target, point.x, covariance, lower, done=within(_SETTLED / 100), most=30)
+        point = maximise(target, point.x, inverse, lower, done=within(_SETTLED / 100), most=30)
+        information, inverse = np.empty((0, 0)), None  # or a large bank would hold two of each
 
     if confirmed and has_errors and np.abs(check.step).max() > _VISIBLE:
         finer(x := bounded(x + check.step, lower), posterior)
@@ -110,7 +116,7 @@ def find_maximum(target: Target, x: Floats, logit: float) -> Maximum:
         (not confirmed, "The result still changed on the finest grid. Look for nearly identical items."),
     ]
     problem = next((text for applies, text in problems if applies), None)
-    return Maximum(finer, fineness, x, finer.likelihood.value, posterior, information, covariance, has_errors, problem)
+    return Maximum(finer, fineness, x, finer.likelihood.value, posterior, information, inverse, has_errors, problem)
 
 
 def _approach(target: Target, x: Floats, logit: float) -> tuple[Target, Point, Metric]:
@@ -142,27 +148,27 @@ def _share_of_evidence(target: Target, x: Floats, metric: Metric) -> float:
     It is about half. One share serves all items, because a single item's observed information is noisy.
     """
     known_mean = replace(target, prior=target.prior.take(x, np.arange(len(x))))
-    real, claimed = (target.prior.evidence(c.diagonal()) for c in (_covariance(known_mean, x, metric)[1], metric))
+    real, claimed = (target.prior.evidence(c.diagonal()) for c in (_informed(known_mean, x, metric)[1], metric))
     weight = 1 / (claimed + 4)
     return float(np.clip(weight @ real / (weight @ claimed), 0.25, 1))
 
 
-def _covariance(target: Target, x: Floats, metric: Metric) -> tuple[Floats, Floats, bool]:
+def _informed(target: Target, x: Floats, metric: Metric) -> tuple[Floats, Metric, bool]:
     """The information, its inverse and True; or, where it is not positive definite, damped ones and False."""
     information = target.information(x)
     bound, rough = np.flatnonzero(x <= target.structure.lower), 1 / metric.diagonal()
     information[bound], information[:, bound] = 0.0, 0.0
     information[bound, bound] = rough[bound]
     damping = 0.0
-    while (covariance := positive_inverse(information)) is None:
+    while (inverse := Inverse.of(information)) is None:
         damping = 10 * damping or 1e-4
         if damping > 1e6:
-            return information, metric.toarray(), False
+            return information, metric, False
         information[np.diag_indices(len(x))] += damping * np.maximum(np.abs(np.diag(information)), rough)
-    return information, covariance, damping == 0
+    return information, inverse, damping == 0
 
 
-def _ran_off(target: Target, x: Floats, logit: float, se: Floats | None = None) -> Flags:
+def _ran_off(target: Target, x: Floats, logit: float, inverse: Metric | None = None) -> Flags:
     """The slopes that have no finite estimate."""
     structure, out = target.structure, np.zeros(len(x) + 1, bool)
     if not target.prior.wall.stiffness:
@@ -170,6 +176,6 @@ def _ran_off(target: Target, x: Floats, logit: float, se: Floats | None = None) 
             structure.source[structure.items.loading_slot],
             np.abs(structure.slots(x))[structure.items.loading_slot],
         )
-        vague = np.zeros(len(source), bool) if se is None else se[source] > np.abs(x[source])
+        vague = np.zeros(len(source), bool) if inverse is None else (inverse.diagonal() > x**2)[source]
         out[source[(size > _RUNAWAY * logit) | (vague & (size > _STEEP * logit))]] = True
     return out[:-1]

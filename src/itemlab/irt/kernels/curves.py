@@ -195,7 +195,7 @@ def gradient(
             out[at + 1 + k] = total if k < n or c > 0 else 0.0
 
 
-@kernel(_SHARED + " f** f** f** f** i* f*** f**")
+@kernel(_SHARED + " f** f** f** f** i* f**** f**")
 def derivatives(
     items: Ints,
     first: Ints,
@@ -219,7 +219,7 @@ def derivatives(
     """Scores of each category at each node, and the items' complete-data information (skipped if it is empty).
 
     Both are by parameter: `chain[i]` holds the derivatives of s by the item's first two parameters, and `column`
-    gives each slot's row in `information`. `score[category, node, slot]` numbers the categories of `items` from 0.
+    gives each slot's row in `information`. `score[q, category, slot, r]` numbers the categories of `items` from 0.
     """
     n_q, row = len(theta), 0
     for i in items:
@@ -231,12 +231,13 @@ def derivatives(
                     unit[j, node] = counts[low + j, node] if k == n else 1.0 * (j == k)
             _score(family[i], low, n, step, c, prob, density, unit, m, work)
             for node in range(m):
-                t, u = theta[node % n_q], z[grid[i], node // n_q]
+                r, q = divmod(node, n_q)
+                t, u = theta[q], z[grid[i], r]
                 by_a, by_s = t + chain[i, 0] * u, chain[i, 1] * u
                 if k < n:
-                    score[row + k, node, 0], score[row + k, node, 1] = work[0, node] * by_a, work[0, node] * by_s
+                    score[q, row + k, 0, r], score[q, row + k, 1, r] = work[0, node] * by_a, work[0, node] * by_s
                     for j in range(1, n + 1):
-                        score[row + k, node, 1 + j] = work[j, node] if j < n or c > 0 else 0.0
+                        score[q, row + k, 1 + j, r] = work[j, node] if j < n or c > 0 else 0.0
                     continue
                 total = 0.0
                 for j in range(n):
@@ -246,7 +247,7 @@ def derivatives(
                     for x in range(n + 2):
                         for y in range(n + 2):
                             information[column[at + x], column[at + y]] += (
-                                weight * score[row + j, node, x] * score[row + j, node, y]
+                                weight * score[q, row + j, x, r] * score[q, row + j, y, r]
                             )
                 if family[i] == ADJACENT:
                     continue

@@ -7,8 +7,6 @@ import numpy as np
 from itemlab.core.arrays import Floats, Ints
 from itemlab.core.jit import kernel
 
-NEGLIGIBLE = 1e-7  # posterior weight below which a node adds nothing to a covariance
-
 
 @kernel("i i i* u4* f** f** i* f* f* f** f** f**")
 def expect(
@@ -72,61 +70,3 @@ def expect(
                 square += weight[q] * theta[q] * theta[q]
             moments[person, 0], moments[person, 1], moments[person, 2] = mean * factor, square * factor, own_loglik
     return loglik
-
-
-@kernel("i* i* u4* f** f* i* i* f4* f4**")
-def score_deviations(
-    persons: Ints,
-    start: Ints,
-    patterns: Ints,
-    posterior: Floats,
-    person_weight: Floats,
-    offset: Ints,
-    width: Ints,
-    scores: Floats,
-    rows: Floats,
-) -> tuple[int, int]:
-    """Write rows whose cross-products sum each person's posterior variance of the score over ability.
-
-    The persons all took the same blocks. Pattern x's score at node q starts at `scores[offset[x] + q width[x]]`.
-    Stops when `rows` is full, and returns the numbers of persons done and of rows written.
-    """
-    n_q, n_columns, n = posterior.shape[1], rows.shape[1], 0
-    mean, weight = np.empty(n_columns, np.float32), np.empty(n_q, np.float32)
-    for k in range(len(persons)):
-        if n + n_q > len(rows):
-            return k, n
-        person, low, high = persons[k], 0, n_q
-        while low < high and not posterior[person, low] > NEGLIGIBLE:
-            low += 1
-        while low < high and not posterior[person, high - 1] > NEGLIGIBLE:
-            high -= 1
-        column = np.uint64(0)
-        for at in range(start[person], start[person + 1]):
-            size = np.uint64(width[patterns[at]])
-            source = np.uint64(offset[patterns[at]] + low * width[patterns[at]])
-            for row in range(np.uint64(n), np.uint64(n + high - low)):
-                for j in range(size):
-                    rows[row, column + j] = scores[source + j]
-                source += size
-            column += size
-        for j in range(n_columns):
-            mean[j] = 0.0
-        for q in range(high - low):
-            weight[q] = posterior[person, low + q]
-            for j in range(n_columns):
-                mean[j] += weight[q] * rows[n + q, j]
-        for q in range(high - low):
-            root = math.sqrt(weight[q] * person_weight[person])
-            for j in range(n_columns):
-                rows[n + q, j] = root * (rows[n + q, j] - mean[j])
-        n += high - low
-    return len(persons), n
-
-
-@kernel("f** i* f**")
-def add_submatrix(part: Floats, index: Ints, total: Floats) -> None:
-    """`total[index, index] += part`, where `index` may repeat."""
-    for j in range(len(index)):
-        for k in range(len(index)):
-            total[index[j], index[k]] += part[j, k]

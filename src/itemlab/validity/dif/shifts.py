@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from itemlab.core.arrays import Floats, Ints, members
-from itemlab.core.linalg import positive_inverse
+from itemlab.core.linalg import Inverse
 from itemlab.data.cells import Cells
 from itemlab.irt.estimate import Estimate
 from itemlab.irt.hessian import cluster_scores, observed_information
@@ -62,7 +62,7 @@ class Shifts:
         ]
         self._rest = layout.for_persons(np.flatnonzero(~np.isin(of_person, groups)))
 
-        self._x, self._shift, self._covariance = fit.x - self._direction @ absorbed, start, fit.covariance
+        self._x, self._shift, self._inverse = fit.x - self._direction @ absorbed, start, fit.inverse
         self._gross = np.flatnonzero(start)
         self._measure(at_fit=True)
         if start.any():
@@ -72,7 +72,7 @@ class Shifts:
         # Several logits from its maximum the likelihood bends the wrong way, and only its slope shows the shift.
         rough = np.abs(self.alone)
         gross = np.flatnonzero((np.diag(self.information) < 0.2 * rough) & (self.score**2 > _GROSS * rough))
-        self.information[gross], self.information[:, gross], self._absorbed[:, gross] = 0.0, 0.0, 0.0
+        self.information[gross], self.information[:, gross], self._cross[:, gross] = 0.0, 0.0, 0.0
         self.information[gross, gross] = rough[gross]
 
     @property
@@ -86,30 +86,27 @@ class Shifts:
     def _measure(self, *, at_fit: bool = False) -> None:
         """Work out the information at the current point. At the fit itself, that of its own parameters is known."""
         x, n, structure = self._x, len(self._shift), self.fit.structure
-        total = (
-            np.zeros((0, 0)) if at_fit else replace(self.target, likelihood=self._likelihood(self._rest)).information(x)
-        )
-        cross, information = np.empty((len(x), n)), np.eye(n) / _PRIOR_SD**2
+        rest = replace(self.target, likelihood=self._likelihood(self._rest))
+        total = np.zeros((len(x), len(x))) if at_fit else rest.information(x)
+        cross, information = np.empty((n, len(x))).T, np.eye(n) / _PRIOR_SD**2
         for part, own, direction in self._parts:
-            of_group = observed_information(self._likelihood(part), structure, x + direction @ self._shift[own])
-            cross[:, own] = (direction.T @ of_group).T
+            before = direction.T @ total
+            observed_information(self._likelihood(part), structure, x + direction @ self._shift[own], total)
+            cross[:, own] = (direction.T @ total - before).T
             information[np.ix_(own, own)] += direction.T @ cross[:, own]
-            if not at_fit:
-                total += of_group
-            del of_group
         bound = np.flatnonzero(x <= structure.lower)
         cross[bound] = 0.0
         if not at_fit:
             total[bound], total[:, bound] = 0.0, 0.0
-            total[bound, bound] = 1 / self._covariance[bound, bound]
-            if (covariance := positive_inverse(total)) is None:
+            total[bound, bound] = self.fit.information[bound, bound]
+            if (inverse := Inverse.of(total, overwrite=True)) is None:
                 return
-            self._covariance = covariance
+            self._inverse = inverse
         self.alone = np.diag(information).copy()  # were all else known
         if not at_fit:  # a reference group that failed everything leaves a shift vague, but not in doubt
             self.alone[self._gross] = np.minimum(self.alone[self._gross], 1.0)
-        self._absorbed, self._measured_at = self._covariance @ cross, self._shift
-        self.information = information - cross.T @ self._absorbed
+        self._cross, self._measured_at = cross, self._shift
+        self.information = information - self._inverse.between(cross)
 
     def _evaluate(self, x: Floats, shift: Floats) -> tuple[float, Floats, Floats]:
         """The log posterior, and its gradients by the fit's parameters and by the shifts."""
@@ -127,7 +124,7 @@ class Shifts:
     def _centre(self) -> None:
         _, by_x, by_shift = self._evaluate(self._x, self._shift)
         by_x[self._x <= self.fit.structure.lower] = 0.0
-        self.score = by_shift - self._absorbed.T @ by_x + self.information @ self._shift
+        self.score = by_shift - self._cross.T @ (self._inverse @ by_x) + self.information @ self._shift
 
     def score_covariance(self) -> Floats:
         """Of `score`, over a survey sample's clusters. The priors count as a further cluster, as in a fit."""
@@ -143,13 +140,13 @@ class Shifts:
                 both.resize(shape)
                 totals += both
         # Each cluster's part of the score itself is taken out, or a shift in a few clusters would be its own error.
-        grand = totals.sum(axis=0)
-        expected = self._shares(shape[0]) * (grand[n:] - self._absorbed.T @ grand[:n])
+        grand, absorbed = totals.sum(axis=0), self._inverse @ self._cross
+        expected = self._shares(shape[0]) * (grand[n:] - absorbed.T @ grand[:n])
         filling = survey.covariance(totals - sparse.hstack([sparse.csr_array((shape[0], n)), expected], format="csr"))
         self.target.prior.add_information(self._x, of_prior := np.zeros((n, n)))
         filling[:n, :n] += of_prior
-        half = filling[n:] - self._absorbed.T @ filling[:n]
-        return half[:, n:] - half[:, :n] @ self._absorbed + np.eye(len(self._shift)) / _PRIOR_SD**2
+        half = filling[n:] - absorbed.T @ filling[:n]
+        return half[:, n:] - half[:, :n] @ absorbed + np.eye(len(self._shift)) / _PRIOR_SD**2
 
     def _shares(self, n_clusters: int) -> sparse.csr_array:
         """[cluster, shift]: roughly each cluster's share of the information on the shift."""
@@ -185,7 +182,7 @@ class Shifts:
             value, by_x, by_shift = self._evaluate(both[:n], shift)
             return value, np.append(by_x, by_shift[chosen])
 
-        metric = _Bordered(self._covariance, self._absorbed[:, chosen] * (not roughly), inverse)
+        metric = _Bordered(self._inverse, self._inverse @ (self._cross[:, chosen] * (not roughly)), inverse)
         lower = np.append(self.fit.structure.lower, np.full(len(chosen), -np.inf))
         start = np.append(self._x, self._shift[chosen])
         both = maximise(objective, start, metric, lower, done=within(_SETTLED), most=_MOST_STEPS).x
@@ -201,11 +198,11 @@ class Shifts:
 class _Bordered:
     """The inverse information of the fit's parameters and some shifts together, by blocks."""
 
-    covariance: Floats
+    covariance: Inverse
     absorbed: Floats
     inverse: Floats
 
     def __matmul__(self, vectors: Floats) -> Floats:
-        by_x, by_shift = np.split(vectors, [len(self.covariance)])
+        by_x, by_shift = np.split(vectors, [len(self.absorbed)])
         shift = self.inverse @ (by_shift - self.absorbed.T @ by_x)
         return np.concatenate([self.covariance @ by_x - self.absorbed @ shift, shift])

@@ -1,0 +1,219 @@
+"""The loops of the observed information: the variance of the score over a testlet's effect, and over ability."""
+
+import math
+
+import numpy as np
+
+from itemlab.core.arrays import Floats, Ints
+from itemlab.core.jit import helper, kernel
+
+NEGLIGIBLE = 1e-7  # posterior weight below which an ability node adds nothing to a covariance
+_NEGLIGIBLE_EFFECT = 1e-9  # the same for a node of a testlet's effect
+
+
+@kernel("i i* i* u4* i** i* f* f** f**** f** f i f4*** f**")
+def pattern_scores(
+    done: int,
+    patterns: Ints,
+    pattern_at: Ints,
+    categories: Ints,
+    place: Ints,
+    column: Ints,
+    z_weight: Floats,
+    prob: Floats,
+    score: Floats,
+    mass: Floats,
+    least: float,
+    outer: int,
+    mean_out: Floats,
+    vectors: Floats,
+) -> tuple[int, int]:
+    """The score of each pattern at each ability node with more than `least` mass, testlet effect integrated out.
+
+    If `outer`, write `vectors` (as columns) whose outer products sum those of the scores. Otherwise store the scores in
+    `mean_out`, and write vectors whose outer products sum the variance of the score over the testlet effect.
+    `place[category]` is its row in `score`, its item's first slot and its number of slots. A fixed slot's `column` is
+    past the last. Skips the first `done` pairs of node and pattern, and stops when `vectors` is full. Returns the
+    pairs now done and the vectors written.
+    """
+    n_q, n_r, width, n = mass.shape[1], len(z_weight), len(vectors), np.uint64(0)
+    posterior, root, work = np.empty(n_r), np.empty(n_r), np.empty((width, n_r))
+    chance, known_at = np.empty((score.shape[1], n_r)), np.full(score.shape[1], -1)  # `prob` at one ability node
+    for pair in range(done, n_q * len(patterns)):
+        q, k = divmod(pair, len(patterns))
+        x = patterns[k]
+        if not mass[x, q] > least:
+            continue
+        if np.int64(n) + n_r > vectors.shape[1]:
+            return pair, int(np.int64(n))
+        for r in range(n_r):
+            posterior[r] = z_weight[r]
+        for at in range(pattern_at[x], pattern_at[x + 1] if n_r > 1 else 0):
+            row = np.uint64(place[categories[at], 0])
+            if known_at[row] != q:
+                known_at[row] = q
+                for r in range(n_r):
+                    chance[row, r] = prob[categories[at], r * n_q + q]
+            for r in range(n_r):
+                posterior[r] *= chance[row, r]
+            if (pattern_at[x + 1] - at) % 8 == 1:
+                total = 0.0
+                for r in range(n_r):
+                    total += posterior[r]
+                for r in range(n_r):
+                    posterior[r] /= total
+        first, last = 0, n_r
+        while first < last and not posterior[first] >= _NEGLIGIBLE_EFFECT:
+            first += 1
+        while first < last and not posterior[last - 1] >= _NEGLIGIBLE_EFFECT:
+            last -= 1
+        low, size = np.uint64(first), np.uint64(last - first)
+
+        work[:] = 0.0
+        for at in range(pattern_at[x], pattern_at[x + 1]):
+            row, slot = np.uint64(place[categories[at], 0]), np.uint64(place[categories[at], 1])
+            for j in range(np.uint64(place[categories[at], 2])):
+                if column[slot + j] < width:
+                    into = np.uint64(column[slot + j])
+                    for r in range(size):
+                        work[into, r] += score[q, row, j, low + r]
+        for r in range(size):
+            root[r] = math.sqrt(mass[x, q] * posterior[low + r])
+        for j in range(width):
+            mean = 0.0
+            for r in range(size):
+                mean += posterior[low + r] * work[j, r]
+            if outer:
+                vectors[j, n] = math.sqrt(mass[x, q]) * mean
+                continue
+            mean_out[k, q, j] = mean
+            for r in range(size):
+                vectors[j, n + r] = root[r] * (work[j, r] - mean)
+        n += np.uint64(1) if outer else size if n_r > 1 else np.uint64(0)
+    return n_q * len(patterns), int(np.int64(n))
+
+
+@helper
+def _deviations(
+    patterns: Ints, posterior: Floats, weight: float, offset: Ints, width: Ints, scores: Floats, rows: Floats, n: int
+) -> int:
+    """From row n on, write rows whose cross-products are one person's posterior variance of the score over ability.
+
+    Pattern x's score at node q starts at `scores[offset[x] + q width[x]]`. Returns how many rows that takes. The row
+    after them is scratch.
+    """
+    low, high = 0, len(posterior)
+    while low < high and not posterior[low] > NEGLIGIBLE:
+        low += 1
+    while low < high and not posterior[high - 1] > NEGLIGIBLE:
+        high -= 1
+    n_columns, mean = np.uint64(0), np.uint64(n + high - low)
+    for x in patterns:
+        size, source = np.uint64(width[x]), np.uint64(offset[x] + low * width[x])
+        for row in range(np.uint64(n), mean):
+            for j in range(size):
+                rows[row, n_columns + j] = scores[source + j]
+            source += size
+        n_columns += size
+    for j in range(n_columns):
+        rows[mean, j] = 0.0
+    for q in range(high - low):
+        at, share = np.uint64(n + q), np.float32(posterior[low + q])
+        for j in range(n_columns):
+            rows[mean, j] += share * rows[at, j]
+    for q in range(high - low):
+        at, root = np.uint64(n + q), np.float32(math.sqrt(posterior[low + q] * weight))
+        for j in range(n_columns):
+            rows[at, j] = root * (rows[at, j] - rows[mean, j])
+    return high - low
+
+
+@kernel("i* i* u4* f** f* i* i* f4* f4**")
+def score_deviations(
+    persons: Ints,
+    start: Ints,
+    patterns: Ints,
+    posterior: Floats,
+    person_weight: Floats,
+    offset: Ints,
+    width: Ints,
+    scores: Floats,
+    rows: Floats,
+) -> tuple[int, int]:
+    """Write the rows of `_deviations` for persons who all took the same blocks.
+
+    Stops when `rows` is full, and returns the numbers of persons done and of rows written.
+    """
+    n = 0
+    for k, person in enumerate(persons):
+        if n + posterior.shape[1] >= len(rows):
+            return k, n
+        own = patterns[start[person] : start[person + 1]]
+        n += _deviations(own, posterior[person], person_weight[person], offset, width, scores, rows, n)
+    return len(persons), n
+
+
+@kernel("i i i* i* u4* f** f* i* i* f4* i* u4* f4** f**")
+def subtract_variances(
+    low: int,
+    high: int,
+    persons: Ints,
+    start: Ints,
+    patterns: Ints,
+    posterior: Floats,
+    person_weight: Floats,
+    offset: Ints,
+    width: Ints,
+    scores: Floats,
+    parameter_at: Ints,
+    parameters: Ints,
+    rows: Floats,
+    total: Floats,
+) -> None:
+    """Take these persons' variances of the score from the rows `low:high` of `total`, one person at a time.
+
+    Pattern x's parameters start at `parameters[parameter_at[x]]`. Of two mirrored entries one gets both parts, so
+    `symmetrise` must follow. `rows` is scratch, with 4 more rows than there are nodes and 32 spare columns.
+    """
+    index, product = np.empty(rows.shape[1], np.uint32), np.empty(rows.shape[1], np.float32)
+    for person in persons:
+        own, size = patterns[start[person] : start[person + 1]], 0
+        for x in own:
+            for j in range(width[x]):
+                index[size + j] = parameters[parameter_at[x] + j]
+            size += width[x]
+        n = _deviations(own, posterior[person], person_weight[person], offset, width, scores, rows, 0)
+        rows[n : n + 3] = 0.0
+        for j in range(size):
+            if not low <= index[j] < high:
+                continue
+            reach = np.uint64(j // 32 * 32 + 32)  # whole vectors
+            for k in range(reach):
+                product[k] = 0.0
+            for q in range(0, n, 4):
+                q0, q1, q2, q3 = np.uint64(q), np.uint64(q + 1), np.uint64(q + 2), np.uint64(q + 3)
+                a, b, c, d = rows[q0, j], rows[q1, j], rows[q2, j], rows[q3, j]
+                for k in range(reach):
+                    product[k] += a * rows[q0, k] + b * rows[q1, k] + c * rows[q2, k] + d * rows[q3, k]
+            into = index[j]
+            for k in range(j):
+                total[into, index[k]] -= 2.0 * product[k]
+            total[into, into] -= product[j]
+
+
+@kernel("f**")
+def symmetrise(total: Floats) -> None:
+    """Replace mirrored entries by their mean, in tiles that stay in the cache."""
+    for top in range(0, len(total), 32):
+        for left in range(0, top + 1, 32):
+            for j in range(top, min(top + 32, len(total))):
+                for k in range(left, min(left + 32, j)):
+                    total[j, k] = total[k, j] = 0.5 * (total[j, k] + total[k, j])
+
+
+@kernel("f** i* f**")
+def add_submatrix(part: Floats, index: Ints, total: Floats) -> None:
+    """`total[index, index] += part`, where `index` may repeat."""
+    for j in range(len(index)):
+        for k in range(len(index)):
+            total[np.uint64(index[j]), np.uint64(index[k])] += part[j, k]
