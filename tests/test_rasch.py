@@ -213,3 +213,17 @@ def test_blanks_are_not_counted_as_the_cost_of_graded_scoring():
         gappy["reliability"] - gappy["reliability_graded"]
         < complete["reliability"] - complete["reliability_graded"] + 0.01
     )
+
+
+@pytest.mark.parametrize("blank", [0.1, 0.85])
+def test_the_contrasts_are_those_of_the_standardised_residuals(blank):
+    """Dense and sparse data are summed in different ways."""
+    data = simulate(7, 900, [0.8], size=6, alone=34)
+    data.scores[np.random.default_rng(0).random(data.scores.shape) < blank] = np.nan
+    fit = itemlab.fit_rasch(data.read())
+    inner = (
+        (np.nanmin(data.scores, axis=1, initial=1) == 0) & (np.nanmax(data.scores, axis=1, initial=0) == 1)
+    ).ravel()
+    p = expected_scores(fit)[inner]
+    z = np.nan_to_num((data.scores[inner] - p) / np.sqrt(p * (1 - p)))
+    assert_allclose(fit.contrasts["eigenvalue"], np.linalg.eigvalsh(np.corrcoef(z.T))[:-6:-1], atol=1e-6)

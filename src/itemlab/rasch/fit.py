@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from itemlab.core.arrays import Floats, Index, Ints, correlation, ratio, slices
+from itemlab.core.arrays import Floats, correlation, ratio, slices
 from itemlab.core.pool import parallel_map
 from itemlab.data.cells import Cells
 from itemlab.rasch import kernels as k
 from itemlab.rasch.jml import Solution
 
 _TASK = 8192  # persons
-_NOTHING = np.empty((0, 0))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,7 +38,7 @@ def residual_sums(solution: Solution, *, categories: bool = False) -> ResidualSu
 
     def add_up(part: slice) -> tuple[Floats, Floats]:
         sums = np.zeros((size, 9)), np.zeros((size * categories, 5))
-        k.fit(*arguments, solution.design.cells.weight, persons[part], solution.theta, own[part], *sums, _NOTHING)
+        k.fit(*arguments, solution.design.cells.weight, persons[part], solution.theta, own[part], *sums)
         return sums
 
     parts = parallel_map(add_up, slices(len(persons), _TASK) or [slice(0)])
@@ -48,15 +47,6 @@ def residual_sums(solution: Solution, *, categories: bool = False) -> ResidualSu
     by_person[persons] = own
     np.add.at(by_item, scales.owner, by_chosen)
     return ResidualSums(by_person, by_item, by_chosen, by_category)
-
-
-def response_residuals(solution: Solution, persons: Ints, n_responses: Index) -> Floats:
-    """The residual and variance of each response of these persons to the items in the estimation."""
-    *arguments, chosen = _fit_arguments(solution)
-    chosen = np.where(solution.scales.items[solution.design.cells.category_item], chosen, -1)
-    out, sums = np.empty((n_responses, 2)), (np.empty((len(persons), 9)), np.zeros((len(solution.scales.step), 9)))
-    k.fit(*arguments, chosen, solution.design.cells.weight, persons, solution.theta, *sums, _NOTHING, out)
-    return out
 
 
 def zstd(mean_square: Floats, variance: Floats) -> Floats:

@@ -4,6 +4,7 @@ The score equations are those that Winsteps solves by alternating between person
 profiled out and the items take quasi-Newton steps, which reaches the same solution in a few passes.
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from scipy.special import softmax
 
 from itemlab.core.arrays import Flags, Floats, Index, Ints, ratio, slices, sum_by
 from itemlab.core.errors import InputError
-from itemlab.core.linalg import positive_inverse
+from itemlab.core.linalg import Inverse
 from itemlab.core.pool import parallel_map
 from itemlab.data.rows import Rows, distinct_rows
 from itemlab.irt.estimate import MOST_PARAMETERS
@@ -84,6 +85,18 @@ class Groups:
         )
         share = np.clip(ratio(self.score, most), 0.01, 0.99)
         self.theta = np.where(self.free, ratio(located, most) + 1.2 * np.log(share / (1 - share)), self.theta)
+
+    def sample(self, n: int) -> "Groups":
+        """About n of the groups or fewer, drawn in proportion to their counts, that stand for all."""
+        if n >= len(self.count):
+            return self
+        interval, few = self.count.sum() / n, copy(self)
+        hits = np.diff(np.floor(np.cumsum(self.count) / interval + 0.5), prepend=0)
+        kept = np.flatnonzero(hits)
+        few.count, few.tasks = interval * hits[kept], slices(len(kept), _TASK)
+        for name in "item_set", "free", "score", "theta", "information":
+            setattr(few, name, getattr(self, name)[kept])
+        return few
 
     def solve(self, curves: Curves, part: slice, last_step: float = 1e-7) -> None:
         own = self.item_set[part], self.score[part], self.free[part], self.theta[part], self.information[part]
@@ -275,17 +288,18 @@ def _estimate(
         gradient = sum_by(index[0][scales.owner], excess * scales.step, size + 1) + sum_by(index[1], excess, size + 1)
         return sum(values) + float((weight * observed) @ here.beta + pull @ x), gradient[:-1] + pull
 
-    def metric(x: Floats) -> Floats:
-        seen = (
-            groups.sets.counts(len(items))[items].min(initial=len(groups.sets)) * len(groups.count) // len(groups.sets)
-        )
-        step, here = max(seen // _GROUPS_PER_ITEM, 1), at(x)
+    def metric(x: Floats) -> Inverse:
+        seen = groups.sets.counts(len(items)) / len(groups.sets)
+        few, here = groups.sample(int(_GROUPS_PER_ITEM / max(seen[items].min(initial=1), 1e-9))), at(x)
         n = 2 if size < 500 and len(groups.tasks) > 1 else 1  # each part needs a Hessian of its own
         parts = np.zeros((n, size + 1, size + 1))
-        parallel_map(lambda k: groups.expect(here, slice(k * step, None, n * step), index, parts[k]), range(n))
-        hessian = parts[:, :-1, :-1].sum(axis=0) * (groups.count.sum() / groups.count[::step].sum())
-        ridge = 1e-6  # without anchors the origin is free
-        while (inverse := positive_inverse(hessian + np.diag(ridge * (np.diag(hessian) + 1)))) is None:
+        parallel_map(lambda k: few.expect(here, slice(k, None, n), index, parts[k]), range(n))
+        hessian = parts[:, :-1, :-1].sum(axis=0)
+        hessian = (hessian + hessian.T) / 2
+        if groups.free.all() and not seen[~items].any():  # the origin is free: hold it, or rounding moves it about
+            hessian[:n_items, :n_items] += np.diag(hessian)[:n_items].mean() / n_items
+        ridge = 1e-6  # so is that of a subset without anchors
+        while (inverse := Inverse.of(hessian + np.diag(ridge * (np.diag(hessian) + 1)))) is None:
             ridge *= 100
         return inverse
 

@@ -96,6 +96,26 @@ def solve(
                 theta[g] = (below + above) / 2
 
 
+@helper
+def _profile_out(index: Ints, covariance: Floats, share: float, spread_out: Floats, hessian: Floats) -> None:
+    """Subtract `share` times the outer product of a sparse vector. Of two mirrored entries, one gets both parts."""
+    if 2 * len(index) > len(hessian):  # whole rows are then faster
+        spread_out[:] = 0.0
+        for j in range(len(index)):
+            spread_out[index[j]] += covariance[j]
+        for j in range(len(hessian)):
+            own = share * spread_out[j]
+            for k in range(j):
+                hessian[j, k] -= 2 * own * spread_out[k]
+            hessian[j, j] -= own * spread_out[j]
+        return
+    for j in range(len(index)):
+        row, own = np.uint64(index[j]), share * covariance[j]
+        for k in range(j):
+            hessian[row, np.uint64(index[k])] -= 2 * own * covariance[k]
+        hessian[row, row] -= own * covariance[j]
+
+
 @kernel(_CURVES + " i* u4* i* f* u1* f* f* i* i* f* f**")
 def expect(
     first: Ints,
@@ -118,10 +138,10 @@ def expect(
     """Add up the expected count of each category above the lowest, and return the sum of the log normalising constants.
 
     Unless it is empty, `hessian` gets the information of the item measures and thresholds, with free persons profiled
-    out. Its last row takes the fixed ones.
+    out. Its last row takes the fixed ones. The caller must average it with its transpose.
     """
     power, p, logs = np.empty(_POWERS + 1), np.empty(len(step)), 0.0
-    index, covariance = np.empty(len(step), np.int64), np.empty(len(step))
+    index, covariance, spread_out = np.empty(len(step), np.int64), np.empty(len(step)), np.empty(len(hessian))
     for g in range(len(theta)):
         _raise(theta[g], power)
         product, log_product, n, persons = 1.0, 0.0, 0, count[g]
@@ -159,14 +179,12 @@ def expect(
                     hessian[index[n], category_parameter[other]] += size * p[c] * ((other == c) - p[other])
                 n += 1
         logs += persons * (log_product + math.log(product))
-        for j in range(n if free[g] else 0):
-            row, share = hessian[index[j]], persons * covariance[j] / (information[g] + 1e-300)
-            for k in range(n):
-                row[np.uint64(index[k])] -= share * covariance[k]
+        if free[g] and n:
+            _profile_out(index[:n], covariance, persons / (information[g] + 1e-300), spread_out, hessian)
     return logs
 
 
-@kernel(_CURVES + " i* u4* i* i* f* i* f* f** f** f** f**")
+@kernel(_CURVES + " i* u4* i* i* f* i* f* f** f** f**")
 def fit(
     first: Ints,
     step: Ints,
@@ -183,14 +201,13 @@ def fit(
     by_person: Floats,
     by_chosen: Floats,
     by_category: Floats,
-    by_response: Floats,
 ) -> None:
     """Residual sums over the responses of `persons`, by person with item weights, and by category with theirs.
 
-    `chosen` maps a value of the rows to its category here, or to -1 to skip it. Two outputs are filled only if they
-    are not empty: what the model expects of each category, and each response's residual and variance, in order.
+    `chosen` maps a value of the rows to its category here, or to -1 to skip it. `by_category` gets what the model
+    expects of each category, unless it is empty.
     """
-    power, p, n = np.empty(_POWERS + 1), np.empty(len(step)), 0
+    power, p = np.empty(_POWERS + 1), np.empty(len(step))
     for k in range(len(persons)):
         person = persons[k]
         v = person_weight[person]
@@ -230,9 +247,6 @@ def fit(
             by_chosen[own, 6] += v * residual
             by_chosen[own, 7] += v * matched
             by_chosen[own, 8] += v * likeliest
-            if len(by_response):
-                by_response[n, 0], by_response[n, 1] = residual, variance
-                n += 1
             if len(by_category):
                 at_least = 1.0
                 for c in range(low, high):
@@ -246,6 +260,106 @@ def fit(
         by_person[k, 0], by_person[k, 1], by_person[k, 2] = s0, s1, s2
         by_person[k, 3], by_person[k, 4], by_person[k, 5] = s3, s4, s5
         by_person[k, 6], by_person[k, 7], by_person[k, 8] = s6, s7, s8
+
+
+@kernel(_CURVES + " i* u4* i* i* f* f* f*")
+def residuals(
+    first: Ints,
+    step: Ints,
+    beta: Floats,
+    odds: Floats,
+    _: Floats,
+    start: Ints,
+    values: Ints,
+    owner: Ints,
+    chosen: Ints,
+    theta: Floats,
+    residual: Floats,
+    variance: Floats,
+) -> None:
+    """Of each response of the persons with these measures, in order. A value's item is `owner[value]`."""
+    power, p, n = np.empty(_POWERS + 1), np.empty(len(step)), np.uint64(0)
+    for person in range(len(theta)):
+        _raise(theta[person], power)
+        for at in range(np.uint64(start[person]), np.uint64(start[person + 1])):
+            i = np.uint64(owner[values[at]])
+            low, high = first[i], first[i + 1]
+            if step[high - 1] == 1:
+                wrong = 1 / (1 + odds[high - 1] * power[1])
+                mean = odds[high - 1] * power[1] * wrong
+                spread = max(mean * wrong, 1e-15)
+            else:
+                mean, spread = _terms(low, high, step, beta, odds, theta[person], power, p)[2:]
+            residual[n], variance[n] = step[np.uint64(chosen[values[at]])] - mean, spread
+            n += np.uint64(1)
+
+
+@kernel(_CURVES + " i* u4* i* f* f* i* u4*")
+def draw(
+    first: Ints,
+    step: Ints,
+    beta: Floats,
+    odds: Floats,
+    _: Floats,
+    start: Ints,
+    values: Ints,
+    owner: Ints,
+    theta: Floats,
+    uniform: Floats,
+    cursor: Ints,
+    drawn: Ints,
+) -> None:
+    """A new category for each response of persons with these abilities. Item i reads `uniform` from `cursor[i]` on."""
+    power, p = np.empty(_POWERS + 1), np.empty(len(step))
+    for person in range(len(theta)):
+        _raise(theta[person], power)
+        for at in range(np.uint64(start[person]), np.uint64(start[person + 1])):
+            i = np.uint64(owner[values[at]])
+            low, high, left = first[i], first[i + 1], uniform[np.uint64(cursor[i])]
+            cursor[i] += 1
+            if step[high - 1] == 1:
+                drawn[at] = low + (left * (1 + odds[high - 1] * power[1]) > 1)
+                continue
+            left *= _terms(low, high, step, beta, odds, theta[person], power, p)[0]
+            drawn[at] = low
+            for c in range(low, high - 1):
+                left -= p[c]
+                drawn[at] += left > 0
+
+
+@kernel("i* u4* i* f* f* f* f* f**")
+def add_standardised(
+    start: Ints,
+    values: Ints,
+    column: Ints,
+    weight: Floats,
+    residual: Floats,
+    variance: Floats,
+    totals: Floats,
+    out: Floats,
+) -> None:
+    """Add up the weighted standardised residuals in `totals`, and their products in the lower triangle of `out`."""
+    z, own, n = np.empty(len(totals)), np.empty(len(totals), np.uint32), np.uint64(0)
+    for person in range(len(weight)):
+        for j, value in enumerate(values[start[person] : start[person + 1]]):
+            own[j], z[j] = column[value], residual[n] / math.sqrt(variance[n])
+            row, share = own[j], weight[person] * z[j]
+            totals[row] += share
+            for k in range(j + 1):
+                out[row, own[k]] += share * z[k]
+            n += np.uint64(1)
+
+
+@kernel("i* u4* i* f* f* f* f**")
+def spread_standardised(
+    start: Ints, values: Ints, column: Ints, root: Floats, residual: Floats, variance: Floats, out: Floats
+) -> None:
+    """Write the standardised residuals, times each person's `root`, into a persons-by-items matrix."""
+    n = np.uint64(0)
+    for person in range(len(root)):
+        for at in range(np.uint64(start[person]), np.uint64(start[person + 1])):
+            out[person, np.uint64(column[values[at]])] = root[person] * residual[n] / math.sqrt(variance[n])
+            n += np.uint64(1)
 
 
 @kernel("i* u4* f** f** f** f**")

@@ -4,17 +4,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from scipy.special import stdtrit
 
 from itemlab.classical.pair_sums import correlation_features, pair_counts, pair_sums
-from itemlab.core.arrays import Floats, Ints, correlation, members, ratio, sum_by
-from itemlab.core.pool import parallel_map
+from itemlab.core.arrays import Floats, Ints, correlation, ratio, starts, sum_by
+from itemlab.core.pool import parallel_map, parallel_stream
 from itemlab.data.cells import Cells
 from itemlab.data.rows import Rows
-from itemlab.rasch.fit import response_residuals, zstd
+from itemlab.rasch import kernels
+from itemlab.rasch.fit import zstd
 from itemlab.rasch.jml import Solution, calibrate
 from itemlab.rasch.scales import Inestimable
+
+_DENSE = 0.2  # the share of cells filled from which a matrix product is faster than a loop over pairs
+_MOST_TO_HOLD_TWICE = 10_000_000  # responses; larger data are simulated one set at a time, with all threads on it
 
 
 class Residuals:
@@ -23,11 +27,27 @@ class Residuals:
     def __init__(self, solution: Solution) -> None:
         self.solution, self.items = solution, np.flatnonzero(solution.scales.items)
         self.cells, self.persons = solution.design.cells.select(self.items, np.flatnonzero(solution.scales.persons))
+        self.theta, self._owner = solution.theta[self.persons], self.items[self.cells.category_item]
+        self._chosen = solution.scales.chosen[solution.design.cells.categories_of(self.items)]
+
+    def _rows(self, first: int, last: int) -> tuple[Ints, Ints]:
+        return self.cells.rows.start[first : last + 1], self.cells.rows.values
 
     def of(self, first: int, last: int) -> Floats:
         """The residual and the variance of each response of these persons, as two rows."""
-        size = self.cells.rows.start[last] - self.cells.rows.start[first]
-        return response_residuals(self.solution, self.persons[first:last], size).T
+        start, values = self._rows(first, last)
+        out, items = np.empty((2, start[-1] - start[0])), (self._owner, self._chosen)
+        kernels.residuals(*self.solution.curves.arguments, start, values, *items, self.theta[first:last], *out)
+        return out
+
+    def redrawn(self, ability: Floats, rng: np.random.Generator) -> Cells:
+        """New answers to the same items by the same persons, as the model makes them at these abilities."""
+        rows, scales, curves = self.cells.rows, self.solution.scales, self.solution.curves.arguments
+        values, n_items = np.empty(len(rows.values), np.uint32), self.solution.design.cells.n_items
+        cursor = np.zeros(n_items, np.int64)
+        cursor[self.items] = starts(self.cells.item_counts)[:-1]
+        kernels.draw(*curves, rows.start, rows.values, self._owner, ability, rng.random(len(values)), cursor, values)
+        return Cells.of(Rows(rows.start, values), scales.owner, scales.score, n_items, self.cells.survey)
 
     def slabs(self) -> Iterator[tuple[Ints, Ints, Floats, Floats]]:
         """Person, category, residual and variance of the responses, some persons at a time."""
@@ -39,17 +59,8 @@ class Residuals:
 
     def components(self, most: int) -> tuple[Floats, Floats]:
         """Eigenvalues, in items, and loadings of the standardised residuals' correlations. A blank counts as 0."""
-        n_items, root = len(self.items), np.sqrt(self.cells.weight)
-        n = self.cells.weight.sum()
-        products, totals = np.zeros((n_items, n_items)), np.zeros(n_items)
-        for person, category, residual, variance in self.slabs():
-            start = np.searchsorted(person, np.arange(person[0], person[-1] + 2))
-            z = sparse.csr_array(
-                (root[person] * residual / np.sqrt(variance), self.cells.category_item[category], start),
-                (len(start) - 1, n_items),
-            )
-            totals += root[person[0] : person[-1] + 1] @ z
-            products += (dense := z.toarray()).T @ dense if z.nnz > 0.1 * n_items * z.shape[0] else (z.T @ z).toarray()
+        n_items, n = len(self.items), self.cells.weight.sum()
+        totals, products = self._standardised_sums()
         squares = np.diag(products)
         matrix = np.nan_to_num(correlation(n, totals[:, None], totals, squares[:, None], squares, products))
         np.fill_diagonal(matrix, 1.0)
@@ -58,6 +69,26 @@ class Residuals:
         return values, vectors * np.sqrt(values) * np.sign(
             vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))]
         )
+
+    def _standardised_sums(self) -> tuple[Floats, Floats]:
+        """By item, and of the products by pair."""
+        cells, n_items = self.cells, len(self.items)
+        totals, products = np.zeros(n_items), np.zeros((n_items, n_items))
+        if len(cells.rows.values) < _DENSE * n_items * cells.n_persons:
+            for first, last in cells.rows.slabs():
+                own = *self._rows(first, last), cells.category_item, cells.weight[first:last], *self.of(first, last)
+                kernels.add_standardised(*own, totals, products)
+            return totals, products + np.tril(products, -1).T
+
+        def multiply(slab: tuple[int, int]) -> tuple[Floats, Floats]:
+            root, z = np.sqrt(cells.weight[slice(*slab)]), np.zeros((slab[1] - slab[0], n_items))
+            kernels.spread_standardised(*self._rows(*slab), cells.category_item, root, *self.of(*slab), z)
+            return root @ z, z.T @ z
+
+        for own_totals, own_products in parallel_stream(multiply, cells.rows.slabs()):
+            totals += own_totals
+            products += own_products
+        return totals, products
 
     def pairs(self, *, standardised: bool) -> tuple[Floats, Floats]:
         """For all pairs in order: their persons, and the correlation of their residuals."""
@@ -71,19 +102,19 @@ class Residuals:
 
     def ability_groups(self, n_groups: int = 10) -> Ints:
         """Of about equal size, with equal measures kept together."""
-        theta = self.solution.theta[self.persons].round(6)
+        theta = self.theta.round(6)
         edges = np.quantile(theta, np.arange(1, n_groups) / n_groups, method="lower")
         return np.unique(np.searchsorted(edges, theta), return_inverse=True)[1]
 
     def by_group(self, group: Ints) -> Floats:
         """For groups of persons: count, measure, score, residual and variance summed, as [5, item, group]."""
-        shape, theta = (len(self.items), int(group.max()) + 1), self.solution.theta[self.persons]
+        shape = len(self.items), int(group.max()) + 1
         out = np.zeros((5, shape[0] * shape[1]))
         for person, category, residual, variance in self.slabs():
             cell = self.cells.category_item[category] * shape[1] + group[person]
             out += [
                 sum_by(cell, self.cells.weight[person] * values, out.shape[1])
-                for values in (1, theta[person], self.cells.category_score[category], residual, variance)
+                for values in (1, self.theta[person], self.cells.category_score[category], residual, variance)
             ]
         return out.reshape(5, *shape)
 
@@ -111,24 +142,15 @@ def simulated(
 
     Abilities are drawn from each person's posterior, because the estimates themselves spread too widely.
     """
-    solution, cells, items = residuals.solution, residuals.cells, residuals.items
-    scales, design, theta = solution.scales, solution.design, solution.theta[residuals.persons]
-    error = np.mean(1 / sum(sum_by(person, variance, len(theta)) for person, _, _, variance in residuals.slabs()))
+    design, theta, rows = residuals.solution.design, residuals.theta, residuals.cells.rows
+    information = [np.add.reduceat(residuals.of(a, b)[1], rows.start[a:b] - rows.start[a]) for a, b in rows.slabs()]
+    error = np.mean(1 / np.concatenate(information))
     reliability = float(np.clip(1 - error / max(theta.var(), 1e-9), 0.05, 1))
-    owner = cells.rows.owners()
-    responses = members(cells.category_item.astype(np.int16)[cells.rows.values], len(items))
+    expected = theta.mean() + reliability * (theta - theta.mean())
 
     def run(own_seed: np.random.SeedSequence) -> Floats | None:
-        rng, values = np.random.default_rng(own_seed), np.empty(len(owner), np.uint32)
-        ability = (
-            theta.mean()
-            + reliability * (theta - theta.mean())
-            + rng.normal(0, np.sqrt(reliability * error), len(theta))
-        )
-        for item, at in zip(items, responses, strict=True):
-            below = np.cumsum(solution.curves.probabilities(item, ability[owner[at]])[:-1], axis=0)
-            values[at] = scales.first[item] + (rng.random(len(at)) > below).sum(axis=0)
-        made = Cells.of(Rows(cells.rows.start, values), scales.owner, scales.score, design.cells.n_items, cells.survey)
+        rng = np.random.default_rng(own_seed)
+        made = residuals.redrawn(rng.normal(expected, np.sqrt(reliability * error)), rng)
         free = replace(
             design, cells=made, item_anchor=np.full(made.n_items, np.nan), person_anchor=np.full(made.n_persons, np.nan)
         )
@@ -137,9 +159,8 @@ def simulated(
         except Inestimable:
             return None
 
-    return [
-        values for values in parallel_map(run, seed.spawn(n_runs), when=len(owner) < 3_000_000) if values is not None
-    ]
+    found = parallel_map(run, seed.spawn(n_runs), when=len(rows.values) < _MOST_TO_HOLD_TWICE)
+    return [values for values in found if values is not None]
 
 
 def upper_limit(draws: Floats) -> Floats:
