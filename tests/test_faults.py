@@ -163,7 +163,7 @@ def test_a_signal_while_writing_leaves_the_earlier_run(inputs, name):
     )
     run = subprocess.run([sys.executable, "-c", code, "fit", *inputs, "-o", "out"], capture_output=True, text=True)
     assert run.returncode == 130
-    assert run.stderr.endswith("interrupted. Nothing was saved.\n")
+    assert run.stderr.endswith("interrupted. Nothing is half written.\n")
     assert contents("out") == before
 
 

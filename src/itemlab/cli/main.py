@@ -47,5 +47,5 @@ def main(arguments: list[str] | None = None) -> None:
         print("itemlab: out of memory. Nothing was saved. Try --jobs 1, or a machine with more.", file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt as interrupt:
-        print(f"itemlab: interrupted. {str(interrupt) or 'Nothing was saved.'}", file=sys.stderr)
+        print(f"itemlab: interrupted. {str(interrupt) or 'Nothing is half written.'}", file=sys.stderr)
         sys.exit(130)
