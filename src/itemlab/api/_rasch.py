@@ -14,7 +14,7 @@ from itemlab.data.units import Units, as_in, units_of
 from itemlab.irt.profile import Z_95
 from itemlab.rasch.measures import Measures
 from itemlab.rasch.scales import Inestimable
-from itemlab.report.charts import histogram
+from itemlab.report.item_charts import histogram
 
 
 def on_forms(responses: Responses, units: Units) -> tuple[Sequence[str], Flags]:

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from itemlab.core.errors import counted, listing
-from itemlab.report.charts import ACTUAL, CLAIMED, VERDICT_COLOURS, Figure
+from itemlab.report.charts import VERDICT_COLOURS, Figure, axes, precision_line, rule
 from itemlab.report.render import render
 
 _MOST_ROWS = 300
@@ -126,13 +126,9 @@ def sd_findings(passages: pl.DataFrame, summary: Mapping[str, Any], at_top: str 
 
 
 def _chart(curves: pl.DataFrame, targets: pl.DataFrame, top: float) -> Figure:
-    def line(column: str, name: str, colour: str, dash: str) -> Figure:
-        points = {"x": curves["theta"].to_list(), "y": curves[column].round(3).to_list()}
-        return {"type": "scatter", "mode": "lines", "name": name, "line": {"color": colour, "dash": dash}, **points}
-
     traces = [
-        line("information", "actual", ACTUAL, "solid"),
-        line("information_independent", "claimed for independent items", CLAIMED, "dash"),
+        precision_line(curves["theta"], curves[column], claimed=column != "information")
+        for column in ("information", "information_independent")
     ]
     for column, name, symbol in (
         ("target_low", "target, at least", "triangle-up"),
@@ -142,14 +138,8 @@ def _chart(curves: pl.DataFrame, targets: pl.DataFrame, top: float) -> Figure:
             marker = {"color": VERDICT_COLOURS["minor"], "size": 11, "symbol": symbol}
             points = {"x": own["theta"].to_list(), "y": own[column].to_list()}
             traces.append({"type": "scatter", "mode": "markers", "name": name, "marker": marker, **points})
-    rule = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"dash": "dot", "width": 1}}
-    layout = {
-        "height": 320,
-        "showlegend": True,
-        "xaxis": {"title": {"text": "Ability"}, "zeroline": False},
-        "yaxis": {"title": {"text": "Information"}, "range": [0, 1.05 * top]},
-        "shapes": [{**rule, "x0": theta, "x1": theta} for theta in targets["theta"]],
-    }
+    layout = axes("Ability", "Information", range=[0, 1.05 * top])
+    layout |= {"height": 320, "showlegend": True, "shapes": [rule("x", theta) for theta in targets["theta"]]}
     return {"data": traces, "layout": layout}
 
 

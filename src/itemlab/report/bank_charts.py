@@ -1,25 +1,22 @@
 """Charts for scores, scales and links."""
 
-import html
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from itemlab.core.tables import plain
-from itemlab.report.charts import ACTUAL, CLAIMED, VERDICT_COLOURS, Figure
+from itemlab.report.charts import ACTUAL, MARKED, Figure, axes, plain_label, plain_labels, precision_line, rule
 
 MOST_FORMS = 6
 
 
 def _layout(x: str, y: str, cuts: Sequence[float] = (), legend: bool = True) -> Figure:
-    line = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"dash": "dot", "width": 1.5}}
     return {
         "height": 340,
         "showlegend": legend,
-        "xaxis": {"title": {"text": x}},
-        "yaxis": {"title": {"text": y}, "rangemode": "tozero"},
-        "shapes": [{**line, "x0": cut, "x1": cut} for cut in cuts],
+        "shapes": [rule("x", cut) for cut in cuts],
+        **axes(x, y, rangemode="tozero"),
     }
 
 
@@ -45,22 +42,11 @@ def conversion_chart(conversions: pl.DataFrame, cuts: Sequence[float], limits: S
             (pl.col("form") == form) & ~pl.col("scale_score").cast(float).is_in([x for x in limits if x is not None])
         )
         own = own.filter(pl.col("scale_se") < 3 * pl.col("scale_se").median())
-        for column, name, colour, dash in (
-            ("scale_se", "actual", ACTUAL, "solid"),
-            ("scale_se_independent", "claimed for independent items", CLAIMED, "dash"),
-        ):
-            traces.append(
-                {
-                    "type": "scatter",
-                    "mode": "lines",
-                    "name": name,
-                    "showlegend": k == 0,
-                    "x": own["scale_score"].to_list(),
-                    "y": own[column].round(3).to_list(),
-                    "line": {"color": colour, "dash": dash},
-                    "hovertext": html.escape(form),
-                }
-            )
+        traces += [
+            precision_line(own["scale_score"], own[column], claimed=column != "scale_se")
+            | {"showlegend": k == 0, "hovertext": plain_label(form)}
+            for column in ("scale_se", "scale_se_independent")
+        ]
     return {"data": traces, "layout": _layout("Scale score", "Standard error", cuts)}
 
 
@@ -77,23 +63,22 @@ def anchor_chart(anchors: pl.DataFrame, limit: float) -> Figure:
             "name": name,
             "x": own["x"].to_list(),
             "y": own["displacement"].round(3).to_list(),
-            "hovertext": [html.escape(item) for item in own["item"]],
+            "hovertext": plain_labels(own["item"]),
             "hoverinfo": "text+y",
             "marker": {"color": colour, "size": 8, "symbol": symbol},
         }
         for name, used, colour, symbol in (
             ("used", True, ACTUAL, "circle"),
-            ("dropped", False, VERDICT_COLOURS["dependent"], "x"),
+            ("dropped", False, MARKED, "x"),
         )
         for own in [anchors.filter(pl.col("used") == used)]
     ]
     layout = _layout("Passage", "Displacement: harder now if above 0")
     layout["xaxis"] |= {
         "tickvals": np.arange(len(groups)),
-        "ticktext": list(map(html.escape, groups)),
+        "ticktext": plain_labels(groups),
         "showgrid": False,
         "zeroline": False,
         "showticklabels": len(groups) <= 30,
     }
-    line = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "line": {"dash": "dot", "width": 1}}
-    return plain({"data": traces, "layout": layout | {"shapes": [{**line, "y0": y, "y1": y} for y in (-limit, limit)]}})
+    return plain({"data": traces, "layout": layout | {"shapes": [rule("y", -limit), rule("y", limit)]}})

@@ -43,7 +43,6 @@ def link_page(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]) ->
     return render(
         "link.html",
         {"anchors": charts.anchor_chart(tables["anchors"], summary["settings"]["displacement"])},
-        None,
         summary=summary,
         findings=summary["findings"],
         **{

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from itemlab.core.tables import plain
-from itemlab.report.charts import ACTUAL, CLAIMED, VERDICT_COLOURS, Figure, plain_labels
+from itemlab.report.charts import ACTUAL, CLAIMED, MARKED, Figure, axes, plain_labels
 
 _CHAIN_COLOURS = (ACTUAL, "#d98200", "#1b7a4b", "#a23b8c")
 _MOST_POINTS, _BINS = 500, 10
@@ -65,8 +65,7 @@ def score_check_chart(checks: pl.DataFrame) -> Figure:
         {"type": "scatter", "mode": "markers", "x": x, "y": checks["observed"].to_list(), "name": "observed"}
         | {"marker": {"color": ACTUAL}},
     ]
-    axes = {"xaxis": {"title": {"text": "Raw score"}}, "yaxis": {"title": {"text": "Persons"}, "rangemode": "tozero"}}
-    return {"data": traces, "layout": {"height": 300, **axes}}
+    return {"data": traces, "layout": {"height": 300, **axes("Raw score", "Persons", rangemode="tozero")}}
 
 
 def agreement_chart(
@@ -84,7 +83,7 @@ def agreement_chart(
         {"type": "scatter", "mode": "lines", "x": ends, "y": ends, "showlegend": False, "hoverinfo": "skip"}
         | {"line": {"color": CLAIMED, "dash": "dot", "width": 1}}
     ]
-    for outside, name, colour in (False, names[0], ACTUAL), (True, names[1], VERDICT_COLOURS["dependent"]):
+    for outside, name, colour in (False, names[0], ACTUAL), (True, names[1], MARKED):
         own = points.filter(outside=outside)
         own = own.gather_every(len(own) // (6 * _MOST_POINTS) + 1)
         traces.append(
@@ -93,5 +92,4 @@ def agreement_chart(
             | {"marker": {"color": colour, "size": 4 if len(points) > 300 else 7, "opacity": 0.7}}
         )
     scale = {"type": "log", "dtick": "D2", "minorloglabels": "complete"} if log else {}
-    axes = {axis: {"title": {"text": title}, **scale} for axis, title in zip(("xaxis", "yaxis"), titles, strict=True)}
-    return {"data": traces, "layout": {"height": 360, **axes}}
+    return {"data": traces, "layout": {"height": 360} | {name: own | scale for name, own in axes(*titles).items()}}

@@ -1,20 +1,17 @@
-"""Plotly figures as plain dictionaries. `STYLE` is added where they are drawn."""
+"""What all charts share. A chart is a Plotly figure as a plain dictionary. `STYLE` is added where they are drawn."""
 
 import html
-import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from itemlab.core.arrays import Floats, ratio
-from itemlab.core.tables import plain, table
+from itemlab.core.tables import plain
 
 Figure = dict[str, Any]
 
-ACTUAL, CLAIMED = "#1f4e79", "#8a8f98"
-VERDICT_COLOURS = {"dependent": "#b3261e", "minor": "#b26a00", "unclear": "#6b7280", "negligible": "#1b7a4b"}
+ACTUAL, CLAIMED, MARKED = "#1f4e79", "#8a8f98", "#b3261e"
+VERDICT_COLOURS = {"dependent": MARKED, "minor": "#b26a00", "unclear": "#6b7280", "negligible": "#1b7a4b"}
 _AXIS = {"gridcolor": "#e8ebef", "zeroline": False, "automargin": True}
 STYLE = {  # a Plotly template
     "layout": {
@@ -29,8 +26,6 @@ STYLE = {  # a Plotly template
         "yaxis": _AXIS,
     }
 }
-_MOST_CELLS = 300  # along a side of the heat map
-_MOST_FORMS = 12
 
 
 def plain_label(label: object) -> str:
@@ -40,6 +35,31 @@ def plain_label(label: object) -> str:
 
 def plain_labels(labels: Any) -> list[str]:
     return list(map(plain_label, labels))
+
+
+def axes(x: str, y: str, **y_axis: Any) -> Figure:
+    """The part of a layout that gives the axes their titles."""
+    return {"xaxis": {"title": {"text": plain_label(x)}}, "yaxis": {"title": {"text": plain_label(y)}, **y_axis}}
+
+
+def rule(axis: str, at: float, name: str | None = None) -> Figure:
+    """A dotted line across the chart, where `axis` has that value. With a name, it is in the legend."""
+    other = "y" if axis == "x" else "x"
+    ends = {f"{axis}0": at, f"{axis}1": at, f"{other}ref": "paper", f"{other}0": 0, f"{other}1": 1}
+    legend = {"name": name, "showlegend": True} if name else {}
+    return {"type": "line", "line": {"dash": "dot", "width": 1.5}, **ends, **legend}
+
+
+def precision_line(x: pl.Series, y: pl.Series, *, claimed: bool, shape: str = "linear") -> Figure:
+    """An error or information curve: the actual one, or the one that independent items would have."""
+    line = {"color": CLAIMED if claimed else ACTUAL, "dash": "dash" if claimed else "solid", "shape": shape}
+    name = "claimed for independent items" if claimed else "actual"
+    return {"type": "scatter", "mode": "lines", "name": name, "x": x.to_list(), "y": y.round(3).to_list(), "line": line}
+
+
+def chooser(buttons: list[Figure]) -> list[Figure]:
+    """A layout's `updatemenus`: one drop-down list, above the chart."""
+    return [{"buttons": buttons, "x": 1, "xanchor": "right", "y": 1.02, "yanchor": "bottom"}]
 
 
 def interval_chart(rows: pl.DataFrame, title: str, threshold: float | None = None) -> Figure | None:
@@ -85,251 +105,25 @@ def interval_chart(rows: pl.DataFrame, title: str, threshold: float | None = Non
         else {"title": {"text": "Testlets, largest first"}, "showticklabels": False, "showgrid": False},
     }
     if threshold is not None:
-        line = {f"{value}0": threshold, f"{value}1": threshold, f"{label}ref": "paper", f"{label}0": 0, f"{label}1": 1}
-        layout["shapes"] = [
-            {
-                "type": "line",
-                "line": {"dash": "dot", "width": 1.5},
-                "name": f"threshold, {threshold:g}",
-                "showlegend": threshold > 0,
-                **line,
-            }
-        ]
+        layout["shapes"] = [rule(value, threshold, f"threshold, {threshold:g}" * (threshold > 0))]
     return plain({"data": traces, "layout": layout})
 
 
-def error_chart(errors: pl.DataFrame, forms: pl.DataFrame, cuts: list[int], both: bool) -> Figure | None:
-    """Conditional standard errors of the largest forms, one form at a time."""
-    if not len(errors):
-        return None
-    names = forms.sort("n_persons", descending=True, maintain_order=True)["form"].head(_MOST_FORMS).to_list()
-    lines = [("sem", "actual", ACTUAL, "solid")] * both + [
-        ("sem_independent", "claimed for independent items", CLAIMED, "dash")
-    ]
+def histograms(values: dict[str, pl.Series], title: str, noun: str, lines: Sequence[float] = ()) -> Figure | None:
+    """Overlaid, with dotted lines at some values."""
     traces = [
         {
-            "type": "scatter",
-            "mode": "lines",
+            "type": "histogram",
             "name": name,
-            "x": own["true_score"].to_list(),
-            "y": own[column].round(3).to_list(),
-            "line": {"color": colour, "dash": dash, "shape": "spline"},
-            "visible": form == names[0],
+            "x": own.drop_nulls().round(3).to_list(),
+            "nbinsx": 30,
+            "bingroup": "x",
+            "opacity": 0.7,
+            "marker": {"color": colour},
         }
-        for form in names
-        for own in [errors.filter(pl.col("form") == form)]
-        for column, name, colour, dash in lines
+        for (name, own), colour in zip(values.items(), (ACTUAL, MARKED), strict=False)
+        if own.count()
     ]
-    cut_line = {
-        "type": "line",
-        "yref": "paper",
-        "y0": 0,
-        "y1": 1,
-        "line": {"dash": "dot", "width": 1.5},
-        "showlegend": True,
-    }
-    layout: Figure = {
-        "height": 340,
-        "hovermode": "x unified",
-        "showlegend": True,
-        "xaxis": {"title": {"text": "True raw score"}},
-        "yaxis": {"title": {"text": "Standard error, points"}, "rangemode": "tozero"},
-        "shapes": [{**cut_line, "x0": cut, "x1": cut, "name": f"cut, {cut}"} for cut in cuts],
-    }
-    if len(names) > 1:
-        buttons = [
-            {
-                "label": label,
-                "method": "restyle",
-                "args": ["visible", [other == form for other in names for _ in lines]],
-            }
-            for form, label in zip(
-                names, plain_labels(f"Form: {name.removeprefix('form ')}" for name in names), strict=True
-            )
-        ]
-        layout["updatemenus"] = [{"buttons": buttons, "x": 1, "xanchor": "right", "y": 1.02, "yanchor": "bottom"}]
-    return {"data": traces, "layout": layout}
-
-
-def pair_chart(pairs: pl.DataFrame, items: pl.DataFrame, clusters: pl.DataFrame) -> Figure | None:
-    """Adjusted Q3 with items ordered by testlet, then by undeclared cluster. A large bank is averaged in bands."""
-    cluster_of = {
-        item: name for name, listed in clusters.select("cluster", "items").iter_rows() for item in listed.split(", ")
-    }
-    seen = items.filter(pl.col("item").is_in(pl.concat([pairs["item_a"].unique(), pairs["item_b"].unique()]).implode()))
-    group = {item: testlet or cluster_of.get(item) for item, testlet in seen.select("item", "testlet").iter_rows()}
-    if not group:
-        return None
-    rank = {name: k for k, name in enumerate(dict.fromkeys(filter(None, group.values())))}
-    names = sorted(group, key=lambda item: rank.get(group[item], len(rank)))
-    band = -(-len(names) // _MOST_CELLS)
-    side, pairs = -(-len(names) // band), pairs.drop_nulls("q3_adjusted")
-    a, b = (
-        pairs[column].cast(pl.Enum(names)).to_physical().to_numpy().astype(int) // band
-        for column in ("item_a", "item_b")
-    )
-    weight = pairs["n"].to_numpy()
-    total, count = (
-        np.bincount(a * side + b, w, side * side).reshape(side, side)
-        for w in (weight * pairs["q3_adjusted"].to_numpy(), weight)
-    )
-    values = ratio(total + total.T, count + count.T)
-    reach = float(np.clip(np.nanmax(values, initial=0), 0.1, 0.3))
-    labels = plain_labels(
-        names[k] if band == 1 else f"{names[k]} to {names[min(k + band, len(names)) - 1]}"
-        for k in range(0, len(names), band)
-    )
-    edges = {name: [k for k, item in enumerate(names) if group[item] == name] for name in rank}
-    boxes = [
-        {"type": "rect", "line": {"width": 1.2, "dash": "dot" if name in cluster_of.values() else "solid"}}
-        | {f"{axis}{end}": edge for axis in "xy" for end, edge in enumerate((own[0] - 0.5, own[-1] + 0.5))}
-        for name, own in (edges.items() if band == 1 else ())
-    ]
-    axis: Figure = {"type": "category", "showgrid": False, "constrain": "domain", "tickfont": {"size": 10}}
-    if side <= 48:
-        axis["dtick"] = 1
-    elif 0 < len(edges) <= 40:
-        axis |= {
-            "tickvals": [labels[own[len(own) // 2] // band] for own in edges.values()],
-            "ticktext": plain_labels(edges),
-        }
-    trace = {
-        "type": "heatmap",
-        "x": labels,
-        "y": labels,
-        "z": plain(values.round(3)),
-        "zmin": -reach,
-        "zmax": reach,
-        "colorscale": [[0, "#2166ac"], [0.5, "#f7f7f7"], [1, "#b2182b"]],
-        "colorbar": {"title": {"text": "Adjusted Q3"}, "thickness": 14, "len": 0.6},
-        "hovertemplate": "%{y} and %{x}: %{z}<extra></extra>",
-        "hoverongaps": False,
-    }
-    layout = {
-        "height": int(np.clip(200 + 20 * side, 420, 700)),
-        "xaxis": axis | {"tickangle": -90},
-        "yaxis": axis | {"autorange": "reversed", "scaleanchor": "x"},
-        "shapes": boxes,
-    }
-    return {"data": [trace], "layout": layout}
-
-
-def histogram(measures: Floats) -> pl.DataFrame:
-    """Persons in about thirty bands, which is all that a report may know of them."""
-    counts, edges = np.histogram(measures[np.isfinite(measures)], 30)
-    return table(low=edges[:-1], high=edges[1:], n_persons=counts).filter(pl.col("n_persons") > 0)
-
-
-def wright_map(persons: pl.DataFrame, items: pl.DataFrame) -> Figure | None:
-    """Persons on the left and items on the right, on one scale. `items` has a name and a measure."""
-    items = items.rename(dict(zip(items.columns, ("name", "measure"), strict=True))).drop_nulls().sort("measure")
-    if not len(items) or not len(persons):
-        return None
-    measure, low, high = items["measure"].to_numpy(), persons["low"].to_numpy(), persons["high"].to_numpy()
-    gap, tops, places = np.ptp([*measure, *low, *high]) / 36, list[float](), []
-    for value in measure:  # the first column in which it clears the item below
-        places.append(next((k for k, top in enumerate(tops) if value - top >= gap), len(tops)))
-        tops[places[-1] : places[-1] + 1] = [value]
-    place, room = np.array(places), 84 // max(len(tops), 4)
-    named = room >= min(max(map(len, items["name"])), 8)
-    shown = [name if len(name) <= room else name[: room - 1] + "\N{HORIZONTAL ELLIPSIS}" for name in items["name"]]
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "y": (low + high) / 2,
-        "x": persons["n_persons"].to_list(),
-        "width": 0.9 * (high - low),
-    }
-    points = {
-        "type": "scatter",
-        "xaxis": "x2",
-        "x": place,
-        "y": measure,
-        "text": plain_labels(shown),
-        "hovertext": plain_labels(items["name"]),
-        "mode": "markers" + "+text" * bool(named),
-    }
-    points |= {
-        "textposition": "middle right",
-        "textfont": {"size": 10},
-        "hovertemplate": "%{hovertext}: %{y:.2f}<extra></extra>",
-    }
-    layout = {
-        "height": 520,
-        "showlegend": False,
-        "xaxis": {"title": {"text": "Persons"}, "domain": [0, 0.3], "autorange": "reversed"},
-        "xaxis2": {
-            "title": {"text": "Items"},
-            "domain": [0.31, 1],
-            "range": [-0.15 - place.max() / 50, max(place.max() + 1, 4)],
-            "showticklabels": False,
-            "showgrid": False,
-        },
-        "yaxis": {"title": {"text": "Rasch measure"}},
-    }
-    data = [
-        bars | {"marker": {"color": CLAIMED}, "hovertemplate": "%{x} persons<extra></extra>"},
-        points | {"marker": {"color": ACTUAL}},
-    ]
-    return plain({"data": data, "layout": layout})
-
-
-def rescoring_chart(rescoring: pl.DataFrame) -> Figure | None:
-    """The first form's measure of each raw score, both ways, with one standard error."""
-    if not len(rescoring):
-        return None
-    own = rescoring.filter(~pl.col("extreme"), form=rescoring["form"][0])
-    traces = [
-        {
-            "type": "scatter",
-            "mode": "markers",
-            "name": name,
-            "x": (own["score"] + shift).to_list(),
-            "y": own[f"measure{suffix}"].to_list(),
-        }
-        | {
-            "marker": {"color": colour, "size": 5},
-            "error_y": {"array": own[f"se{suffix}"].to_list(), "color": colour, "thickness": 1, "width": 0},
-        }
-        for name, suffix, colour, shift in (
-            ("as items", "", CLAIMED, -0.15),
-            ("as graded items", "_graded", ACTUAL, 0.15),
-        )
-    ]
-    axes = {
-        "xaxis": {"title": {"text": plain_labels([f"Raw score, {own['form'].first()!s}"])[0]}},
-        "yaxis": {"title": {"text": "Rasch measure"}},
-    }
-    return {"data": traces, "layout": {"height": 340, **axes}}
-
-
-def item_chart(curve: Mapping[str, list[Any]]) -> Figure:
-    """`curve` has theta, n, observed and fitted for each band of ability."""
-    sizes = [round(4 + 9 * (n / max(curve["n"])) ** 0.5, 1) for n in curve["n"]]
-    top = math.ceil(max(filter(None, [*curve["observed"], *curve["fitted"], 1])))
-    fitted = {"y": curve["fitted"], "name": "fitted", "mode": "lines", "line": {"color": ACTUAL, "shape": "spline"}}
-    observed = {
-        "y": curve["observed"],
-        "name": "observed, sized by persons",
-        "mode": "markers",
-        "marker": {"color": VERDICT_COLOURS["dependent"], "size": sizes, "opacity": 1, "line": {"width": 0}},
-    }
-    layout = {
-        "height": 280,
-        "xaxis": {"title": {"text": "Ability"}},
-        "yaxis": {"title": {"text": "Mean score"}, "range": [-0.05, top + 0.05]},
-    }
-    return {"data": [trace | {"x": curve["theta"]} for trace in (fitted, observed)], "layout": layout}
-
-
-def count_chart(values: pl.Series, title: str, noun: str) -> Figure:
-    trace = {"type": "histogram", "x": values.drop_nulls().to_list(), "nbinsx": 15, "marker": {"color": ACTUAL}}
-    return {
-        "data": [trace],
-        "layout": {
-            "height": 220,
-            "bargap": 0.05,
-            "xaxis": {"title": {"text": title}},
-            "yaxis": {"title": {"text": noun}},
-        },
-    }
+    shapes = [rule("x", x) for x in lines]
+    layout = {"height": 260, "barmode": "overlay", "bargap": 0.05, "showlegend": len(traces) > 1, "shapes": shapes}
+    return {"data": traces, "layout": layout | axes(title, noun)} if traces else None

@@ -62,4 +62,4 @@ def coding_page(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]) 
     rows = {
         name: tables[name].to_dicts() if name in tables else [] for name in ("agreement", "disagreements", "codebook")
     }
-    return render("coding.html", {}, None, summary=summary, findings=summary["findings"], **rows)
+    return render("coding.html", {}, summary=summary, findings=summary["findings"], **rows)

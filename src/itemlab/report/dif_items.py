@@ -7,9 +7,10 @@ import polars as pl
 
 from itemlab.core.errors import listing
 from itemlab.report.chapter import Chart, Columns, Table, headings, share
+from itemlab.report.charts import histograms
 from itemlab.report.dif_findings import largest_flagged
 from itemlab.report.dif_privacy import ROUNDED_TO
-from itemlab.report.validity_charts import MOST_CURVES, PANELS, curve_chooser, curve_panels, histograms
+from itemlab.report.validity_charts import MOST_CURVES, PANELS, curve_chooser, curve_panels
 
 Tables = Mapping[str, pl.DataFrame]
 

@@ -1,4 +1,4 @@
-"""The reports of `features` and `predict`. Neither holds the text of a passage."""
+"""The report of `features`, which does not hold the text of any passage."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,7 @@ import polars as pl
 
 from itemlab.core.errors import counted, listing
 from itemlab.data.catalogue import MEANINGS
-from itemlab.report.render import render
+from itemlab.report.render import number_style, render
 
 _BINS, _MOST_CATEGORIES = 12, 12
 
@@ -41,18 +41,3 @@ def features_page(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]
             largest = max(abs(row["min"]), abs(row["max"]))
             row |= {"bars": (counts / counts.max()).tolist(), "style": number_style(largest)}
     return render("features.html", {}, summary=summary, findings=summary["findings"], rows=rows)
-
-
-def number_style(size: float) -> str:
-    """A format that shows about three digits of numbers up to this size."""
-    return (
-        ".3g"
-        if size >= 1e7 or 0 < size < 0.01
-        else ",.0f"
-        if size >= 1000
-        else ".1f"
-        if size >= 20
-        else ".3f"
-        if size < 2
-        else ".2f"
-    )

@@ -9,7 +9,7 @@ import polars as pl
 from itemlab.core.arrays import Flags
 from itemlab.core.errors import counted, listing
 from itemlab.report.chapter import Chart, Columns, Section, Table, headings, share
-from itemlab.report.validity_charts import histograms
+from itemlab.report.charts import histograms
 from itemlab.validity.mastery.items import LEAST_RESPONSES, LIMIT
 from itemlab.validity.mastery.rules import RULES
 from itemlab.validity.mastery.summaries import parameter_summary

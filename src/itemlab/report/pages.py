@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from itemlab.report import charts
+from itemlab.report import charts, item_charts
 from itemlab.report.render import MOST_ROWS, render
 
 _LEAST_CHOOSERS = 5  # a rarer option may be one examinee's own words
@@ -27,7 +27,7 @@ def item_page(
 ) -> str:
     """A page whose items open to show their curves and options."""
     curves = _by_item(tables["item_curves"], "theta", "n", "observed", "fitted") if "item_curves" in tables else []
-    on_demand = {f"item:{curve['item']}": charts.item_chart(curve) for curve in curves} | dict(on_demand or {})
+    on_demand = {f"item:{curve['item']}": item_charts.item_chart(curve) for curve in curves} | dict(on_demand or {})
     if "options" in tables:
         common = tables["options"].filter(pl.col("count") >= _LEAST_CHOOSERS)
         context["options"] = _by_item(common, "option", "score", "count", "share", "option_rest_r")
@@ -43,12 +43,14 @@ def analysis_page(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]
         "variances": charts.interval_chart(
             variances, "Testlet variance, as a share of ability variance", settings["threshold"]
         ),
-        "errors": charts.error_chart(tables["conditional_errors"], tables["forms"], settings["cut"], both),
-        "pairs": charts.pair_chart(pairs, tables["item_stats"], tables["clusters"]),
-        "wright": charts.wright_map(tables["rasch_distribution"], tables["item_stats"].select("item", "rasch_measure"))
+        "errors": item_charts.error_chart(tables["conditional_errors"], tables["forms"], settings["cut"], both),
+        "pairs": item_charts.pair_chart(pairs, tables["item_stats"], tables["clusters"]),
+        "wright": item_charts.wright_map(
+            tables["rasch_distribution"], tables["item_stats"].select("item", "rasch_measure")
+        )
         if "rasch_measure" in tables["item_stats"]
         else None,
-        "rescoring": charts.rescoring_chart(tables["rescoring"]),
+        "rescoring": item_charts.rescoring_chart(tables["rescoring"]),
     }
     figures |= laid.figures if (laid := summary.get("dif_page")) else {}
     return item_page(
@@ -68,7 +70,7 @@ def analysis_page(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]
 
 
 def rasch_page(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]) -> str:
-    items, persons = tables["item_stats"], charts.histogram(tables["scores"]["measure"].to_numpy())
+    items, persons = tables["item_stats"], item_charts.histogram(tables["scores"]["measure"].to_numpy())
     graded = tables["categories"].filter(pl.len().over("item") > 2)
     graded = graded.join(
         tables["steps"].select("item", "score", "threshold"), on=["item", "score"], how="left", maintain_order="left"
@@ -78,7 +80,7 @@ def rasch_page(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]) -
     return item_page(
         "rasch.html",
         tables,
-        {"wright": charts.wright_map(persons, items.select("item", "measure"))},
+        {"wright": item_charts.wright_map(persons, items.select("item", "measure"))},
         summary=summary,
         findings=summary["findings"],
         items=items.to_dicts(),
@@ -103,7 +105,9 @@ def comparison_page(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, An
     name = pl.format("{}, {}", "testlet", "form") if len(summary["forms"]) > 1 else pl.col("testlet")
     infit = testlets.select(name, "ln_infit_mean", "ln_infit_low", "ln_infit_high", "verdict")
     figures = {"infit": charts.interval_chart(infit, "Mean ln(infit), coloured by the model's verdict", 0.0)}
-    figures["means"] = figures["infit"] and charts.count_chart(testlets["ln_infit_mean"], "Mean ln(infit)", "Testlets")
+    figures["means"] = figures["infit"] and charts.histograms(
+        {"means": testlets["ln_infit_mean"]}, "Mean ln(infit)", "Testlets"
+    )
     shown = ("hypotheses", "configurations", "phi_bins", "fit_classes", "testlets", "anova", "sample")
     return item_page(
         "compare.html",

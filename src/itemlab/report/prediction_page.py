@@ -8,8 +8,7 @@ import polars as pl
 
 from itemlab.core.errors import counted, listing
 from itemlab.report.charts import interval_chart
-from itemlab.report.feature_pages import number_style
-from itemlab.report.render import render
+from itemlab.report.render import number_style, render
 from itemlab.report.tree_findings import amount, scale_name
 
 _MOST_ROWS = 500

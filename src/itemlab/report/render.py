@@ -25,6 +25,13 @@ def _number(value: float | None, style: str = ".2f") -> str:
     return (text if text.strip("-0.%") else text.lstrip("-")).replace("-", "\N{MINUS SIGN}")
 
 
+def number_style(size: float) -> str:
+    """A format that shows about three digits of numbers up to this size."""
+    if size >= 1e7 or 0 < size < 0.01:
+        return ".3g"
+    return ",.0f" if size >= 1000 else ".1f" if size >= 20 else ".2f" if size >= 2 else ".3f"
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -48,6 +55,7 @@ def render(
     template: str,
     figures: Mapping[str, Figure | None],
     on_demand: Mapping[str, Figure] | None = None,
+    /,
     **context: Any,
 ) -> str:
     """Fill a template that extends `base.html`, which needs `summary` and `findings`.

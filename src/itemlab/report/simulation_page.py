@@ -7,7 +7,7 @@ import polars as pl
 
 from itemlab.core.errors import counted, listing
 from itemlab.report.assembly_page import sd_findings
-from itemlab.report.charts import ACTUAL, CLAIMED, Figure
+from itemlab.report.charts import ACTUAL, CLAIMED, Figure, axes, rule
 from itemlab.report.render import MOST_ROWS, render
 
 _MOST_FORMS = 6
@@ -70,19 +70,8 @@ def _power_chart(power: pl.DataFrame, wanted: float) -> Figure:
         "layout": {
             "height": 340,
             "showlegend": True,
-            "xaxis": {"title": {"text": "Examinees"}},
-            "yaxis": {"title": {"text": "Power"}, "range": [0, 1.02], "tickformat": ".0%"},
-            "shapes": [
-                {
-                    "type": "line",
-                    "xref": "paper",
-                    "x0": 0,
-                    "x1": 1,
-                    "y0": wanted,
-                    "y1": wanted,
-                    "line": {"dash": "dot", "width": 1},
-                }
-            ],
+            "shapes": [rule("y", wanted)],
+            **axes("Examinees", "Power", range=[0, 1.02], tickformat=".0%"),
         },
     }
 
@@ -101,8 +90,7 @@ def _reliability_chart(rows: pl.DataFrame) -> Figure | None:
         }
         for own in rows.sort("n_passages", maintain_order=True).partition_by("form", maintain_order=True)
     ]
-    axes = {"xaxis": {"title": {"text": "Passages"}}, "yaxis": {"title": {"text": "Reliability"}}}
-    return {"data": traces, "layout": {"height": 320, "showlegend": False, **axes}}
+    return {"data": traces, "layout": {"height": 320, "showlegend": False, **axes("Passages", "Reliability")}}
 
 
 def simulation_page(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]) -> str:

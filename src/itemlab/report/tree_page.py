@@ -7,14 +7,12 @@ import numpy as np
 import polars as pl
 
 from itemlab.core.tables import plain
-from itemlab.report.charts import ACTUAL, CLAIMED, VERDICT_COLOURS, Figure, plain_labels
-from itemlab.report.feature_pages import number_style
-from itemlab.report.render import render
+from itemlab.report.charts import ACTUAL, CLAIMED, MARKED, Figure, axes, plain_labels
+from itemlab.report.render import number_style, render
 from itemlab.report.tree_chart import tree_chart
 from itemlab.report.tree_findings import leaf_sentences, subject
 
 Tables = Mapping[str, pl.DataFrame]
-_MARK = VERDICT_COLOURS["dependent"]
 _HEIGHT = 280
 _SUFFIXES = ("", "-versus")  # of the charts' names
 
@@ -68,8 +66,7 @@ def tree_page(fits: Sequence[tuple[Tables, Mapping[str, Any]]]) -> str:
 
 
 def _layout(x: str, y: str) -> Figure:
-    titles = plain_labels([x, y])
-    return {"height": _HEIGHT, "xaxis": {"title": {"text": titles[0]}}, "yaxis": {"title": {"text": titles[1]}}}
+    return {"height": _HEIGHT, **axes(x, y)}
 
 
 def _pruning_chart(pruning: pl.DataFrame) -> Figure | None:
@@ -97,7 +94,7 @@ def _pruning_chart(pruning: pl.DataFrame) -> Figure | None:
             "y": chosen["cv_risk"].to_list(),
             "name": "chosen",
             "mode": "markers",
-            "marker": {"color": _MARK, "size": 11},
+            "marker": {"color": MARKED, "size": 11},
         },
     ]
     return plain({"data": traces, "layout": _layout("Leaves", "Risk, relative to the root's")})
@@ -121,7 +118,7 @@ def _chance_chart(null: pl.Series, observed: float) -> Figure | None:
             "y": [0, counts.max()],
             "name": "the real one",
             "mode": "lines",
-            "line": {"color": _MARK},
+            "line": {"color": MARKED},
         },
     ]
     return plain({"data": traces, "layout": _layout("Out-of-sample R2", "Shuffles") | {"bargap": 0.05}})

@@ -6,9 +6,8 @@ import numpy as np
 import polars as pl
 
 from itemlab.core.tables import plain
-from itemlab.report.charts import ACTUAL, CLAIMED, Figure, plain_label, plain_labels
+from itemlab.report.charts import ACTUAL, MARKED, Figure, axes, chooser, plain_label, plain_labels, rule
 
-FOCAL = "#b3261e"
 PANELS, MOST_CURVES = 12, 1000
 _KEY = ("item", "variable", "focal")
 
@@ -18,7 +17,7 @@ def _curve_traces(own: pl.DataFrame) -> list[Figure]:
     traces = []
     for name, colour, symbol, dash, is_focal in (
         ("reference", ACTUAL, "circle", "solid", False),
-        ("focal", FOCAL, "diamond", "dash", True),
+        ("focal", MARKED, "diamond", "dash", True),
     ):
         rows = own.filter((own["group"] == own["focal"]) == is_focal)
         points, line = rows.drop_nulls("observed"), rows.drop_nulls("fitted")
@@ -105,9 +104,8 @@ def curve_chooser(curves: pl.DataFrame, flagged: pl.DataFrame, match: str) -> Fi
     layout = {
         "height": 400,
         "legend": {"y": -0.2, "yanchor": "top"},
-        "xaxis": {"title": {"text": plain_label(match)}},
-        "yaxis": {"title": {"text": "Mean item score"}, "rangemode": "tozero"},
-        "updatemenus": [{"buttons": buttons, "x": 1, "xanchor": "right", "y": 1.02, "yanchor": "bottom"}],
+        "updatemenus": chooser(buttons),
+        **axes(match, "Mean item score", rangemode="tozero"),
     }
     return {"data": choices[0][1], "layout": layout}
 
@@ -132,7 +130,7 @@ def forest(names: Sequence[str], rows: pl.DataFrame, title: str, line: float | N
                 "width": 0,
             },
         }
-        for own, colour in ((~marked.fill_null(False), ACTUAL), (marked.fill_null(False), FOCAL))
+        for own, colour in ((~marked.fill_null(False), ACTUAL), (marked.fill_null(False), MARKED))
     ]
     layout: Figure = {
         "height": 100 + 22 * len(rows),
@@ -145,42 +143,8 @@ def forest(names: Sequence[str], rows: pl.DataFrame, title: str, line: float | N
         },
     }
     if line is not None:
-        layout["shapes"] = [
-            {
-                "type": "line",
-                "x0": line,
-                "x1": line,
-                "yref": "paper",
-                "y0": 0,
-                "y1": 1,
-                "line": {"dash": "dot", "color": CLAIMED},
-            }
-        ]
+        layout["shapes"] = [rule("x", line)]
     return {"data": traces, "layout": layout}
-
-
-def histograms(values: dict[str, pl.Series], title: str, noun: str, lines: Sequence[float] = ()) -> Figure | None:
-    """Overlaid, with dotted lines at some values."""
-    traces = [
-        {
-            "type": "histogram",
-            "name": name,
-            "x": own.drop_nulls().round(3).to_list(),
-            "nbinsx": 30,
-            "bingroup": "x",
-            "opacity": 0.7,
-            "marker": {"color": colour},
-        }
-        for (name, own), colour in zip(values.items(), (ACTUAL, FOCAL), strict=False)
-        if own.count()
-    ]
-    shapes = [
-        {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": {"dash": "dot", "width": 1.5}}
-        for x in lines
-    ]
-    layout = {"height": 260, "barmode": "overlay", "bargap": 0.05, "showlegend": len(traces) > 1, "shapes": shapes}
-    axes = {"xaxis": {"title": {"text": title}}, "yaxis": {"title": {"text": noun}}}
-    return {"data": traces, "layout": layout | axes} if traces else None
 
 
 def stacked_bars(names: Sequence[str], percents: dict[str, pl.Series]) -> Figure | None:
