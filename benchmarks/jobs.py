@@ -84,6 +84,7 @@ JOBS = {
     "alignment": alignment,
     "agreement": agreement,
     "chapter": lambda files: Call("chapter", [study(files) for study in (alignment, agreement, dif, mastery)]),
+    "export": lambda files: Call("export", [files.fit]),
     "read-calibration": lambda files: Call("read-calibration", [files.calibration]),
     "score": lambda files: Call("score", [files.next_year], {"calibration": files.calibration}),
     "scale": lambda files: Call("scale", [files.calibration], {"mean": 500, "sd": 100}),

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +14,8 @@ from itemlab.data.cells import Cells
 
 WIDTH = 6
 _SLAB = 1 << 15  # responses whose features are held at a time, by each thread
+_DENSE = 0.45  # the share of cells filled from which matrix products are faster than a loop over pairs
+Features = Callable[[int, int], tuple[Floats, Floats]]
 
 
 def pair_index(first: Ints, second: Ints, n_items: int) -> Ints:
@@ -21,9 +25,8 @@ def pair_index(first: Ints, second: Ints, n_items: int) -> Ints:
 
 def correlation_features(values: Floats) -> tuple[Floats, Floats]:
     """The features whose sums are the arguments of `core.arrays.correlation`."""
-    left, right = np.ones((2, len(values), WIDTH))
-    left[:, 1] = left[:, 5] = right[:, 2] = right[:, 5] = values
-    left[:, 3] = right[:, 4] = values**2
+    left, right = np.empty((2, len(values), WIDTH))
+    _powers(np.ascontiguousarray(values), left, right)
     return left, right
 
 
@@ -42,49 +45,99 @@ def pair_counts(cells: Cells, weighted: Floats) -> Floats:
     ]
 
 
-def pair_sums(
-    cells: Cells, features: Callable[[int, int], tuple[Floats, Floats]], counts: Ints | None = None
-) -> Floats:
+def pair_sums(cells: Cells, features: Features, counts: Ints | None = None) -> Floats:
     """For each pair, the sums of `left[its first response] * right[its second]`, as [pair, WIDTH].
 
     `features(first, last)` gives `left` and `right` for the responses of those persons. `counts`, if given, gets
-    the number of persons with each two categories, in units of `count_unit`. Persons count by their weights. A pair's
-    persons are added in order by one thread.
+    the number of persons with each two categories, in units of `count_unit`. Persons count by their weights. Each sum
+    is added up in order by one thread.
     """
-    n_items, start, n = cells.n_items, cells.rows.start, n_workers()
+    if counts is not None:
+        units = np.rint(cells.weight / count_unit(cells)).astype(np.uint32)
+        rows = cells.rows.start, cells.rows.values, cells.category_item
+        parallel_map(lambda share: _count(*share, *rows, units, counts), _shares(cells))
+    dense = len(cells.rows.values) > _DENSE * cells.n_items * cells.n_persons
+    return (_by_products if dense else _by_loops)(cells, features)
+
+
+def _shares(cells: Cells) -> list[tuple[int, int]]:
+    """For each thread a range of first items, with about the same number of pairs."""
+    work, n = np.cumsum(cells.item_counts * np.arange(cells.n_items, 0, -1)), n_workers()
+    return list(pairwise(np.searchsorted(work, work[-1] * np.arange(n + 1) / n, side="right").tolist()))
+
+
+def _batches(cells: Cells, size: int) -> list[list[tuple[int, int]]]:
+    """Slabs of persons, one for each thread at a time."""
+    slabs, n = cells.rows.slabs(size), n_workers()
+    return [slabs[k : k + n] for k in range(0, len(slabs), n)]
+
+
+def _slab(cells: Cells, first: int, last: int) -> tuple[Ints, Ints, Ints]:
+    """Where each of these persons starts among their responses; those responses; and each category's item."""
+    start = cells.rows.start[first : last + 1]
+    return start - start[0], cells.rows.values[start[0] : start[-1]], cells.category_item
+
+
+def _by_loops(cells: Cells, features: Features) -> Floats:
+    n_items, shares = cells.n_items, _shares(cells)
     sums, items = np.zeros((n_items * (n_items - 1) // 2, WIDTH)), np.arange(n_items)
     row = pair_index(items, np.zeros_like(items), n_items)
-    tally = np.empty((0, 0), np.uint32) if counts is None else counts
-    work = np.cumsum(cells.item_counts * (n_items - items))
-    shares = np.searchsorted(work, work[-1] * np.arange(n + 1) / n, side="right")
-    slabs, units = cells.rows.slabs(_SLAB), np.rint(cells.weight / count_unit(cells)).astype(np.uint32)
-    for batch in (slabs[k : k + n] for k in range(0, len(slabs), n)):
-        ready = parallel_map(lambda slab: (slice(*slab), *features(*slab)), batch)
 
-        def add(share: int, ready: list[tuple[slice, Floats, Floats]] = ready) -> None:
-            for persons, left, right in ready:
-                own = start[persons.start : persons.stop + 1]
-                values = cells.rows.values[own[0] : own[-1]]
-                _add(
-                    shares[share],
-                    shares[share + 1],
-                    own - own[0],
-                    values,
-                    cells.category_item,
-                    row,
-                    cells.weight[persons],
-                    units[persons],
-                    left,
-                    right,
-                    sums,
-                    tally,
-                )
+    def add(ready: list[tuple[tuple[int, int], Floats, Floats]], share: tuple[int, int]) -> None:
+        for slab, left, right in ready:
+            _add(*share, *_slab(cells, *slab), row, cells.weight[slice(*slab)], left, right, sums)
 
-        parallel_map(add, range(n))
+    for batch in _batches(cells, _SLAB):
+        parallel_map(partial(add, parallel_map(lambda slab: (slab, *features(*slab)), batch)), shares)
     return sums
 
 
-@kernel("i i i* u4* i* i* f* u4* f** f** f** u4**")
+def _by_products(cells: Cells, features: Features) -> Floats:
+    products = np.zeros((WIDTH, cells.n_items, cells.n_items))
+
+    def matrices(slab: tuple[int, int]) -> Floats:
+        out = np.zeros((2, WIDTH, slab[1] - slab[0], cells.n_items))
+        _spread(*_slab(cells, *slab), cells.weight[slice(*slab)], *features(*slab), out)
+        return out
+
+    def add(ready: list[Floats], k: int) -> None:
+        for left, right in ready:
+            products[k] += left[k].T @ right[k]
+
+    for batch in _batches(cells, max(_SLAB, 128 * cells.n_items)):
+        parallel_map(partial(add, parallel_map(matrices, batch)), range(WIDTH))
+    return products.transpose(1, 2, 0)[np.triu_indices(cells.n_items, 1)]
+
+
+@kernel("f* f** f**")
+def _powers(values: Floats, left: Floats, right: Floats) -> None:
+    for k, x in enumerate(values):
+        left[k, 0], left[k, 1], left[k, 2], left[k, 3], left[k, 4], left[k, 5] = 1.0, x, 1.0, x * x, 1.0, x
+        right[k, 0], right[k, 1], right[k, 2], right[k, 3], right[k, 4], right[k, 5] = 1.0, 1.0, x, 1.0, x * x, x
+
+
+@kernel("i* u4* i* f* f** f** f****")
+def _spread(
+    start: Ints, categories: Ints, owner: Ints, weight: Floats, left: Floats, right: Floats, out: Floats
+) -> None:
+    for person in range(len(weight)):
+        for k in range(WIDTH):
+            for at in range(np.uint64(start[person]), np.uint64(start[person + 1])):
+                item = np.uint64(owner[categories[at]])
+                out[0, k, person, item], out[1, k, person, item] = weight[person] * left[at, k], right[at, k]
+
+
+@kernel("i i i* u4* i* u4* u4**")
+def _count(low: int, high: int, start: Ints, categories: Ints, owner: Ints, units: Ints, counts: Ints) -> None:
+    for person in range(len(units)):
+        for a in range(start[person], start[person + 1]):
+            if low <= owner[categories[a]] < high:
+                tally, unit = counts[categories[a]], units[person]
+                for b in range(np.uint64(a + 1), np.uint64(start[person + 1])):
+                    tally[categories[b]] += unit
+
+
+@kernel("i i i* u4* i* i* f* f** f** f**")
 def _add(
     low: int,
     high: int,
@@ -93,11 +146,9 @@ def _add(
     owner: Ints,
     row: Ints,
     weight: Floats,
-    units: Ints,
     left: Floats,
     right: Floats,
     sums: Floats,
-    counts: Ints,
 ) -> None:
     flat, other = sums.ravel(), right.ravel()
     for person in range(len(start) - 1):
@@ -117,7 +168,3 @@ def _add(
                 flat[p + 3] += l3 * r3
                 flat[p + 4] += l4 * r4
                 flat[p + 5] += l5 * r5
-            if len(counts):
-                tally, unit = counts[categories[a]], units[person]
-                for b in range(np.uint64(a + 1), np.uint64(start[person + 1])):
-                    tally[categories[b]] += unit
