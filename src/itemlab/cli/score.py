@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import itemlab
-from itemlab.cli.lists import Repeated
-from itemlab.cli.options import Jobs, Output, Seed
+from itemlab.cli.options import NO_RULES, Counting, Jobs, Output, Seed
 from itemlab.cli.terminal import show, working
 
 
@@ -24,13 +23,11 @@ def score(
     person_fit: Annotated[bool, Parameter(negative="--no-person-fit")] = True,
     prior_mean: float | None = None,
     prior_sd: float | None = None,
-    blank: Literal["wrong", "missing"] | None = None,
-    omitted: Repeated = (),
-    missing: Repeated = (),
+    rules: Counting = NO_RULES,
     seed: Seed = 0,
     jobs: Jobs = None,
 ) -> None:
-    """Score new examinees from a calibration.
+    """Score new examinees from a calibration. Its rules for blanks and codes are the defaults.
 
     Parameters
     ----------
@@ -53,12 +50,6 @@ def score(
         Of ability, for eap and map; by default the calibration's.
     prior_sd
         Of ability, for eap and map; by default the calibration's.
-    blank
-        How a blank on a presented item counts; by default as in the calibration.
-    omitted
-        A code that is scored wrong, in place of the calibration's. May be repeated.
-    missing
-        A code that is left out, in place of the calibration's. May be repeated.
     """
     with working(output):
         result = itemlab.score(
@@ -71,9 +62,7 @@ def score(
             person_fit=person_fit,
             prior_mean=prior_mean,
             prior_sd=prior_sd,
-            blank=blank,
-            omitted=omitted,
-            missing=missing,
+            **vars(rules),
             seed=seed,
             jobs=jobs,
         )
