@@ -232,12 +232,9 @@ def test_blank_records_and_unknown_items_and_categories_are_named():
         I11=pl.Series([None, 1, 2]), NEW=1
     )
     result = itemlab.score(odd, bank)
-    assert result.scores["reason"].to_list() == [
-        "no answers",
-        "the calibration has no category for a score of 1 on I11",
-        None,
-    ]
-    assert result.scores["theta"].is_null().to_list() == [True, True, False] and "NEW" in repr(result)
+    assert result.scores["reason"].to_list() == ["no answers", None, None]
+    assert result.scores["note"].to_list() == [None, "nobody in the calibration scored 1 on I11", None]
+    assert result.scores["theta"].is_null().to_list() == [True, False, False] and "NEW" in repr(result)
     assert itemlab.score(odd[0], bank).scores.equals(result.scores[0])
     with pytest.raises(itemlab.InputError, match="row 1, item I04: 7 is not one of its scores"):
         itemlab.score(wide.with_columns(I04=7), bank)

@@ -1,34 +1,66 @@
 """What the functions that start from a calibration share."""
 
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import asdict
 from typing import Any
 
 from itemlab.api._provenance import record
 from itemlab.bank.bank import Bank
+from itemlab.classical.items import FEW_ANSWERS, rarely_answered
 from itemlab.core.errors import InputError, listing
 from itemlab.core.tables import plain
 from itemlab.data.responses import Responses
 from itemlab.data.rules import CODES, Kind, Rules
+from itemlab.report import data_findings
 from itemlab.report.bank_pages import bank_page
 from itemlab.report.folder import Output
 
 
 def cautions(bank: Bank) -> list[str]:
     """What limits every result from this calibration."""
+    found = [f"The fit that made {bank.name} did not converge. Do not report these results."] * (
+        not bank.document["fit"]["converged"]
+    )
     summed = any(len(entry.parts) > 1 for entry in bank.entries.values())
     independent = not summed and not any(entry.specific for entry in bank.entries.values())
-    found = [
-        (
-            not bank.document["fit"]["converged"],
-            f"The fit that made {bank.name} did not converge. Do not report these results.",
-        ),
-        (
-            independent and bank.testlets and bank.model.effect == "none",
+    if independent and bank.testlets and bank.model.effect == "none":
+        found.append(
             f"There are no testlet effects in {bank.name}, so errors take the items of a passage as independent and "
-            "may be too small.",
-        ),
-    ]
-    return [text for applies, text in found if applies]
+            "may be too small."
+        )
+    elif unknown := _without_effect(bank):
+        found.append(f"Nothing is known of the dependence in {listing(unknown)}, so the errors may be too small.")
+    return found + flaws(bank)
+
+
+def _without_effect(bank: Bank) -> list[str]:
+    """The testlets whose effect the design could not tell from ability."""
+    counting = [bank.entries[name] for name in bank.operational]
+    sizes = Counter(entry.testlet for entry in counting if not entry.specific)
+    stated = {own["testlet"] for own in bank.document["testlets"] if own["testlet_sd"]}
+    return [name for name in bank.testlets if sizes[name] > 1 and name in stated and bank.testlet_sd[name] is None]
+
+
+def flaws(bank: Bank, items: Collection[str] | None = None) -> list[str]:
+    """What was wrong with the data behind these items, or behind all that count."""
+    names, fit = bank.operational if items is None else list(items), bank.document["fit"]
+    records = {name: bank.items[name] for name in names if name in bank.items and bank.items[name]["parameters"]}
+    assumed = data_findings.CENTRED if bank.document["model"]["method"] == "jml" else data_findings.EQUALLY_ABLE
+    found = list(data_findings.subset_findings(bank.subsets, assumed))
+    if backwards := [
+        name
+        for name, record in records.items()
+        if (slope := record["parameters"].get("slope")) and slope["estimate"] < -2 * (slope["se"] or 0)
+    ]:
+        found.append(
+            f"In {bank.name}, abler persons score lower on {listing(backwards)}. Check the scoring, and "
+            "calibrate again."
+        )
+    if copies := fit.get("copies"):
+        found.append(f"No score counts {listing(copies)}, which repeated other items when {bank.name} was made.")
+    sizes = {name: record["n_persons"] for name, record in records.items() if "n_persons" in record}
+    return [*found, *data_findings.few_answer_findings(rarely_answered(sizes), FEW_ANSWERS)]
 
 
 def require_its_reading(bank: Bank, responses: Responses) -> None:

@@ -1,12 +1,17 @@
 """What every model-based function does first and last: choose the sample, fit it, and label the results."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from itemlab.api._provenance import provenance, require_responses
+from itemlab.api._checks import Checks, with_subsets
+from itemlab.api._left_out import left_out_table
+from itemlab.api._provenance import provenance
+from itemlab.bank.calibration import calibration_document
+from itemlab.classical.items import FEW_ANSWERS
 from itemlab.core.arrays import Floats
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.core.progress import announce
@@ -16,20 +21,27 @@ from itemlab.irt.abilities import abilities, pooled
 from itemlab.irt.curves import Grid
 from itemlab.irt.estimate import Estimate, estimate
 from itemlab.irt.field_test import extend
-from itemlab.irt.identification import count_linked_sets
+from itemlab.irt.item_fit import item_curves, item_fit
 from itemlab.irt.model import Model, Sample
 from itemlab.irt.parameters import parameter_table
 from itemlab.irt.population import Population
 from itemlab.irt.priors import PriorChoice
 from itemlab.irt.profile import Variance
 
+UNSCORED = "no answers", "answered only items that do not count"
+_OF_ITEM = ~pl.col("parameter").is_in(["testlet_sd", "ability_sd"])
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Calibration:
     """The fit of the operational items, then, if there are field-test items, the fit that adds them."""
 
-    responses: Responses
+    checks: Checks
     stages: tuple[Estimate, ...]
+
+    @property
+    def responses(self) -> Responses:
+        return self.checks.responses
 
     @property
     def operational(self) -> Estimate:
@@ -49,7 +61,21 @@ class Calibration:
             sample = self.operational.sample
             later = [name for name, own in zip(sample.testlets, sample.members, strict=True) if len(own) < 2]
             tables[0] = tables[0].filter((pl.col("parameter") != "testlet_sd") | ~pl.col("unit").is_in(later))
-        return by_stage(tables, "unit", "parameter")
+            tables[1] = tables[1].filter(~(_OF_ITEM & pl.col("unit").is_in(self.checks.uncalibrated)))
+        few = pl.when(_OF_ITEM & pl.col("unit").is_in(self.checks.few_answers))
+        note = pl.coalesce("note", few.then(pl.lit(f"under {FEW_ANSWERS} persons answered it")))
+        return by_stage(tables, "unit", "parameter").with_columns(note=note)
+
+    def document(self, parameters: pl.DataFrame, model: dict[str, Any], problems: list[str]) -> dict[str, Any]:
+        """The contents of `calibration.json`."""
+        fit: dict[str, Any] = {
+            "n_persons": self.operational.sample.cells.n_persons,
+            "loglik": self.operational.loglik,
+            "converged": not problems,
+        }
+        flaws = {"subsets": self.checks.subsets, "copies": list(self.checks.set_aside)}
+        fit |= {name: found for name, found in flaws.items() if found}
+        return calibration_document(self.responses, parameters, model, fit)
 
     def scores(self, grid: Grid | None = None, draws: Floats | None = None) -> pl.DataFrame:
         """One row per input person, at the estimates or over draws of the parameters on a grid."""
@@ -66,53 +92,50 @@ class Calibration:
             conditional = {"theta_in_group": in_group, "se_in_group": se_in_group}
         counts = responses.item_map.operational[cells.category_item]
         n_items, raw_score = cells.rows.totals(counts), cells.rows.totals(counts * cells.category_score)
-        reasons = ["no answers", "answered only items that do not count"]
-        return table(
+        scores = table(
             person=responses.persons["person"],
             theta=theta,
             se=se,
             raw_score=pl.Series(raw_score).set(pl.Series(n_items == 0), None),
             n_items=n_items,
             form=labels(forms.names, np.where(cells.rows.sizes > 0, forms.of_person, -1)),
-            reason=labels(reasons, np.where(np.isnan(theta), cells.rows.sizes > 0, -1)),
+            reason=labels(UNSCORED, np.where(np.isnan(theta), cells.rows.sizes > 0, -1)),
             **conditional,
         )
+        return with_subsets(scores, cells, self.checks.subset)
+
+    def item_fit(self) -> pl.DataFrame:
+        return self._by_item(item_fit)
+
+    def item_curves(self) -> pl.DataFrame:
+        return self._by_item(item_curves)
+
+    def _by_item(self, describe: Callable[[Estimate], pl.DataFrame]) -> pl.DataFrame:
+        rows = by_stage(list(map(describe, self.stages)), "item")
+        return rows.filter(~pl.col("item").is_in(self.checks.uncalibrated))
 
     def left_out(self) -> pl.DataFrame:
         """Items by name, and persons by number only."""
-        responses, rows = self.responses, []
+        responses, checks, items = self.responses, self.checks, {}
         for i in np.flatnonzero(~responses.varies).tolist():
-            scores = responses.cells.scores_of(i)
-            reason = f"no variance: every score is {scores[0]}" if len(scores) else "nobody answered it"
+            scores, n = responses.cells.scores_of(i), responses.cells.item_counts[i]
+            reason = f"no variance: every score is {scores[0]}" if n else "nobody answered it"
             if responses.run and responses.run.entry[i] in responses.run.deleted_items:
                 reason = "the control file deletes it"
-            rows.append(
-                (
-                    "item",
-                    responses.item_map.names[i],
-                    1,
-                    reason + "; check its key" * bool(len(scores) and responses.item_map.keyed[i]),
-                )
-            )
+            elif responses.item_map.names[i] in checks.few_answers:
+                reason = f"no variance: only {counted(n, 'person')} answered it"
+            elif n and responses.item_map.keyed[i]:
+                reason += "; check its key"
+            items[responses.item_map.names[i]] = reason
         fitted = set(self.stages[-1].sample.items)
-        rows += [
-            ("item", name, 1, "the run was interrupted before the field-test items")
-            for name, varies in zip(responses.item_map.names, responses.varies, strict=True)
-            if varies and name not in fitted
-        ]
-        rows += [("item", name, 1, "its role is excluded") for name in responses.item_map.excluded]
+        for name in responses.item_map.names:
+            if name not in fitted:
+                items.setdefault(name, "the run was interrupted before the field-test items")
+        items |= {name: f"its scores repeat those of {checks.copies[name]}" for name in checks.uncalibrated}
+        items |= dict.fromkeys(responses.item_map.excluded, "its role is excluded")
         blank = int((responses.cells.rows.sizes == 0).sum())
         unscored = responses.n_persons - blank - self.operational.sample.cells.n_persons
-        persons = [
-            ("persons", None, n, reason)
-            for n, reason in ((blank, "no answers"), (unscored, "answered only items that do not count"))
-            if n
-        ]
-        return pl.DataFrame(
-            [*rows, *persons],
-            {"kind": pl.String, "item": pl.String, "count": pl.Int64, "reason": pl.String},
-            orient="row",
-        )
+        return left_out_table(items, dict(zip(UNSCORED, (blank, unscored), strict=True)))
 
     def summary(self, command: str, settings: dict[str, Any], scores: pl.DataFrame | None = None) -> dict[str, Any]:
         """What was read and fitted, and how."""
@@ -131,8 +154,11 @@ class Calibration:
             | {
                 "n_persons": n_persons,
                 "n_items": len(fit.sample.items),
-                "n_field_test_items": len(self.stages[-1].sample.items) - len(fit.sample.items),
-                "n_linked_sets": count_linked_sets(fit.target.likelihood.layout),
+                "n_field_test_items": len(
+                    {*self.stages[-1].sample.items} - {*fit.sample.items, *self.checks.set_aside}
+                ),
+                "n_linked_sets": self.checks.subset.max() + 1,
+                "subsets": self.checks.subsets,
                 "loglik": fit.loglik,
                 "n_parameters": n_parameters,
                 "aic": 2 * n_parameters * effect - 2 * fit.loglik,
@@ -161,15 +187,14 @@ class Calibration:
         }
 
 
-def calibrate(responses: Responses, model: Model, choice: PriorChoice) -> Calibration:
+def calibrate(checks: Checks, model: Model, choice: PriorChoice) -> Calibration:
     """Fit a model to the items that vary, for the persons who answered any of them."""
-    return with_field_test(responses, fit_operational(responses, model, choice))
+    return Calibration(checks, field_test_stages(checks, fit_operational(checks.responses, model, choice)))
 
 
 def fit_operational(
     responses: Responses, model: Model, choice: PriorChoice, population: Population | None = None
 ) -> Estimate:
-    require_responses(responses)
     item_map = responses.item_map
     counting, least = item_map.operational & responses.varies, 2 if model.common_slope else 3
     if counting.sum() < least:
@@ -184,20 +209,20 @@ def fit_operational(
     return estimate(everything.select(np.flatnonzero(counting)), model, choice)
 
 
-def with_field_test(responses: Responses, operational: Estimate, population: Population | None = None) -> Calibration:
-    """Add the field-test items, if there are any, to a fit of the operational ones."""
-    item_map, sample = responses.item_map, operational.sample
+def field_test_stages(
+    checks: Checks, operational: Estimate, population: Population | None = None
+) -> tuple[Estimate, ...]:
+    """The fit of the operational items; then, if there are field-test items, one that adds them."""
+    responses, item_map, sample = checks.responses, checks.responses.item_map, operational.sample
     if (item_map.operational | ~responses.varies).all():
-        return Calibration(responses, (operational,))
+        return (operational,)
     announce("Calibrating the field-test items")
-    declared = item_map.testlet.copy()
+    declared = np.where(np.isin(item_map.names, checks.uncalibrated), -1, item_map.testlet)
     declared[item_map.operational & responses.varies] = sample.declared
     everything = Sample(
         responses.cells, item_map.names, sample.testlets, declared, np.arange(responses.n_persons), population
     )
-    return Calibration(
-        responses, (operational, extend(operational, everything.select(np.flatnonzero(responses.varies))))
-    )
+    return operational, extend(operational, everything.select(np.flatnonzero(responses.varies)))
 
 
 def by_stage(tables: list[pl.DataFrame], *keys: str) -> pl.DataFrame:

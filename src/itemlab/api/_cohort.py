@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from itemlab.api._bank import flaws
 from itemlab.api._calibration import Calibration, calibrate
+from itemlab.api._checks import Checks
 from itemlab.bank.anchors import Seen
 from itemlab.bank.bank import Bank
-from itemlab.bank.calibration import calibration_document, given
+from itemlab.bank.calibration import given
 from itemlab.bank.constants import Side
 from itemlab.bank.editing import Document, stem
 from itemlab.bank.fixed_anchors import cohort_of, fit_anchored, model_of
@@ -17,7 +19,6 @@ from itemlab.core.errors import InputError
 from itemlab.core.progress import announce
 from itemlab.data.names import respelled
 from itemlab.data.responses import Responses
-from itemlab.irt.identification import count_linked_sets
 from itemlab.irt.model import Sample
 from itemlab.irt.profile import profile_variances
 from itemlab.irt.structure import VARIANCE
@@ -41,9 +42,9 @@ class Cohort:
             forms = replace(
                 forms, names=tuple(stem(self.name) + f", {form}" * (len(forms.names) > 1) for form in forms.names)
             )
-        self.responses = replace(
-            self.responses, item_map=replace(item_map, names=tuple(names), testlets=tuple(testlets)), forms=forms
-        )
+        item_map = replace(item_map, names=tuple(names), testlets=tuple(testlets))
+        self.checks = Checks.for_model(replace(self.responses, item_map=item_map, forms=forms), *model_of(self.bank))
+        self.responses = self.checks.responses
         self.problems: list[str] = []
 
     @cached_property
@@ -60,7 +61,7 @@ class Cohort:
 
     @cached_property
     def _free(self) -> Calibration:
-        fitted = calibrate(self.responses, *model_of(self.bank))
+        fitted = calibrate(self.checks, *model_of(self.bank))
         self.problems += fitted.problems
         return fitted
 
@@ -84,8 +85,11 @@ class Cohort:
         return float(survey.weight.sum() * (survey.weight @ deviation**2) / of_total)
 
     @property
-    def connected(self) -> bool:
-        return count_linked_sets(self._free.operational.target.likelihood.layout) == 1
+    def subsets(self) -> list[list[str]]:
+        return self.checks.subsets
+
+    def cautions(self) -> list[str]:
+        return self.checks.findings()
 
     def side(self, anchors: list[str]) -> Side:
         fit = self._free.operational
@@ -104,7 +108,7 @@ class Cohort:
         everything = Sample.of(responses)
         stages = [np.flatnonzero(responses.varies & item_map.operational), np.flatnonzero(responses.varies)]
         fits = fit_anchored(self.bank, everything, stages[: len(self._free.stages)], anchors, mean, sd)
-        fitted = Calibration(responses, tuple(fits))
+        fitted = Calibration(self.checks, tuple(fits))
         self.problems += fitted.problems
         document, first = self._document(fitted), fits[0]
         for testlet, source in zip(document["testlets"], first.identification.source, strict=True):
@@ -116,14 +120,11 @@ class Cohort:
     def _document(self, fitted: Calibration) -> Document:
         announce("Profiling the testlet variances")
         parameters = fitted.parameters([profile_variances(stage, test=False) for stage in fitted.stages])
-        fit = {"n_persons": self.n_persons, "loglik": fitted.operational.loglik, "converged": not self.problems}
-        return calibration_document(self.responses, parameters, self.bank.document["model"], fit)
+        return fitted.document(parameters, self.bank.document["model"], self.problems)
 
 
 class Calibrated:
     """A second calibration, under the bank's spelling."""
-
-    connected = True
 
     def __init__(self, bank: Bank, new: Bank) -> None:
         def kind(own: Bank) -> tuple[bool, bool, bool, str]:
@@ -137,6 +138,7 @@ class Calibrated:
             )
         item = dict(zip(new.items, respelled(new.items, bank.items), strict=True))
         testlet: dict[Any, Any] = dict(zip(new.testlets, respelled(new.testlets, bank.testlets), strict=True))
+        self.subsets = [[item[name] for name in names] for names in new.subsets]
         forms = new.document["forms"]
         if forms is None:
             trials = [name for name, own in new.items.items() if own["role"] == "field_test"]
@@ -146,6 +148,7 @@ class Calibrated:
             "items": [
                 own | {"item": item[name], "testlet": testlet.get(own["testlet"])} for name, own in new.items.items()
             ],
+            "fit": new.document["fit"] | ({"subsets": self.subsets} if self.subsets else {}),
             "testlets": [own | {"testlet": testlet[own["testlet"]]} for own in new.document["testlets"]],
             "forms": [
                 own
@@ -169,6 +172,9 @@ class Calibrated:
             )
             for name, own in self._new.items.items()
         }
+
+    def cautions(self) -> list[str]:
+        return flaws(self._new)
 
     def side(self, anchors: list[str]) -> Side:
         return Side(*self._new.curves(anchors))

@@ -8,14 +8,14 @@ from typing import Any
 
 import polars as pl
 
-from itemlab.api._calibration import Calibration, by_stage
+from itemlab.api._calibration import Calibration
 from itemlab.api._result import Result
 from itemlab.api._testlet_terms import Explanation
-from itemlab.bank.calibration import calibration_document, given
+from itemlab.bank.calibration import given
 from itemlab.core.pool import workers
 from itemlab.core.tables import tables_of
 from itemlab.data.table import Origin
-from itemlab.irt.item_fit import item_curves, item_fit
+from itemlab.report.findings import small_sample, unidentified
 from itemlab.report.fit_page import fit_page
 from itemlab.report.folder import Output
 
@@ -47,16 +47,21 @@ class Fit(Result):
         return not self._fitted.problems
 
     @cached_property
+    def cautions(self) -> list[str]:
+        """What is wrong with the data, or cannot be learned from them. The checks are made on first use."""
+        return [*self._fitted.checks.findings(), *unidentified(self.parameters), *small_sample(self.summary)]
+
+    @cached_property
     def item_fit(self) -> pl.DataFrame:
         """S-X2, worked out on first use."""
         with workers(1):
-            return by_stage([item_fit(stage) for stage in self._fitted.stages], "item")
+            return self._fitted.item_fit()
 
     @cached_property
     def item_curves(self) -> pl.DataFrame:
         """Observed and fitted mean scores by ability."""
         with workers(1):
-            return by_stage([item_curves(stage) for stage in self._fitted.stages], "item")
+            return self._fitted.item_curves()
 
     @property
     def coefficients(self) -> pl.DataFrame | None:
@@ -76,8 +81,7 @@ class Fit(Result):
     @cached_property
     def calibration(self) -> dict[str, Any]:
         """The contents of `calibration.json`."""
-        fit = {name: self.summary[name] for name in ("n_persons", "loglik", "converged")}
-        document = calibration_document(self._fitted.responses, self.parameters, self.summary["model"], fit)
+        document = self._fitted.document(self.parameters, self.summary["model"], self._fitted.problems)
         if pooled := self.summary.get("all_persons"):
             document["scale"] = {"ability_mean": pooled["mean"], "ability_sd": given(pooled["sd"], "of all groups")}
         return document
@@ -95,13 +99,15 @@ class Fit(Result):
         lazy = {name: getattr(self, name) for name in ("item_fit", "item_curves", "coefficients", "predictions")}
         tables = tables_of(self) | {name: table for name, table in lazy.items() if table is not None} | more
         documents = {name: own for name in ("calibration", "covariate_model") if (own := getattr(self, name))}
+        summary = summary | {"cautions": self.cautions}
         page = fit_page(tables, summary, self._fitted.responses.item_map, traces)
         return Output(tables, summary, page, self._origins, documents, others=others)
 
     def __repr__(self) -> str:
         model = self.summary["model"]
         state = " ".join(["Not converged.", *self.summary["problems"]]) if not self.converged else "Converged."
-        return f"{model['name']} model, testlet effect {model['testlet_effect']}: {self._figures()}. {state}"
+        lead = f"{model['name']} model, testlet effect {model['testlet_effect']}: {self._figures()}. {state}"
+        return "\n".join([lead, *self.cautions])
 
     def _figures(self) -> str:
         return f"log-likelihood {self.loglik:,.2f}, AIC {self.summary['aic']:,.1f}, BIC {self.summary['bic']:,.1f}"

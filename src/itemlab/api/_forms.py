@@ -20,8 +20,8 @@ def fixed_forms(responses: Responses, sample: Sample) -> list[Form]:
     """The forms that someone took, with their operational items."""
     item_map, cells, forms = responses.item_map, responses.cells, []
     counting = item_map.operational & responses.varies
-    highest = np.array([cells.scores_of(i).max(initial=0) for i in range(cells.n_items)]) * item_map.operational
-    possible = np.maximum(np.maximum(highest, item_map.max_score), 1) * item_map.operational
+    usual = np.append(cells.category_score, 0)[cells.category_start[:-1]] * (cells.n_categories == 1)
+    constant, possible = usual * item_map.operational, responses.highest * item_map.operational
     for k, persons in enumerate(members(responses.forms.of_person[sample.persons], len(responses.forms.names))):
         order = responses.forms.order(k, item_map)
         if len(persons) and counting[order].any():
@@ -31,7 +31,7 @@ def fixed_forms(responses: Responses, sample: Sample) -> list[Form]:
                     responses.forms.names[k],
                     items,
                     persons,
-                    int(highest[order[~counting[order]]].sum()),
+                    int(constant[order].sum()),
                     int(possible[order].sum()),
                 )
             )

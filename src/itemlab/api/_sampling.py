@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit, ndtr
 
-from itemlab.api._calibration import with_field_test
+from itemlab.api._calibration import field_test_stages
+from itemlab.api._checks import Checks
 from itemlab.api._testlet_terms import Explanation, TestletFeatures
 from itemlab.core.arrays import Floats
 from itemlab.core.errors import InputError, listing
 from itemlab.core.tables import table
-from itemlab.data.responses import Responses
 from itemlab.irt.abilities import pooled
 from itemlab.irt.bayes.diagnostics import ess, rhat
 from itemlab.irt.bayes.posterior import Draws, sample_posterior
@@ -129,7 +129,7 @@ def _spread(values: Floats) -> dict[str, Floats]:
 
 
 def sample_stages(
-    responses: Responses,
+    checks: Checks,
     start: Estimate,
     population: Population | None,
     features: TestletFeatures | None,
@@ -143,7 +143,7 @@ def sample_stages(
     x = _regressors(start, features)[3] if features else None
     for draws in sample_posterior(start, x, seed, most):
         yield [first := Sampled(start, draws)]
-    for later in with_field_test(responses, first.fit, population).stages[1:]:
+    for later in field_test_stages(checks, first.fit, population)[1:]:
         for draws in sample_posterior(later, None, seed, most):
             yield [first, Sampled(later, draws)]
 

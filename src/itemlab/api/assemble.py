@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from itemlab.api._bank import described
+from itemlab.api._bank import described, flaws
 from itemlab.api._provenance import record, require_seed
 from itemlab.api._result import Result
 from itemlab.api.read_calibration import read_calibration
@@ -182,7 +182,7 @@ def assemble(
         "predictions_model": predicted and predicted.model,
     }
     summary = plain(summary)
-    summary["findings"] = assembly_findings(found, summary)
+    summary["findings"] = assembly_findings(found, summary) + flaws(bank, dict.fromkeys(found["form_items"]["item"]))
     return Assembly(**found, summary=summary, _origins=origins)
 
 

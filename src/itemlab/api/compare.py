@@ -9,9 +9,12 @@ import numpy as np
 import polars as pl
 
 from itemlab.api import _pooling as pooling
+from itemlab.api._checks import Checks
+from itemlab.api._dependence import THRESHOLD, Dependence
+from itemlab.api._left_out import left_out_table
 from itemlab.api._provenance import provenance, require_responses
 from itemlab.api._result import Result
-from itemlab.api.analyze import analyze
+from itemlab.classical.items import item_statistics
 from itemlab.core.arrays import Ints, members
 from itemlab.core.errors import InputError
 from itemlab.core.executors import require_executor
@@ -22,7 +25,10 @@ from itemlab.data.table import Origin
 from itemlab.dependence.yan.form import FormData, FormResult, compare_forms
 from itemlab.dependence.yan.hypotheses import hypothesis_table
 from itemlab.dependence.yan.summaries import phi_bins
+from itemlab.irt.model import Model
+from itemlab.irt.priors import PriorChoice
 from itemlab.report.compare_findings import comparison_findings
+from itemlab.report.findings import small_sample
 from itemlab.report.folder import Output
 from itemlab.report.pages import comparison_page
 
@@ -92,10 +98,14 @@ def compare(
     require_executor(executor)
     if not 5 <= draws <= _MOST_DRAWS:
         raise InputError(f"draws must be from 5 to {_MOST_DRAWS:,}; got {draws}.")
+    checks = Checks.for_model(responses, Model(), PriorChoice())
+    responses = checks.responses
     names, strata = _strata(responses, by)
     forms, skipped = _forms(responses, strata)
-    analysis = analyze(responses, jobs=jobs)
     with workers(jobs):
+        found = Dependence(checks, Model(), PriorChoice())
+        verdicts = found.testlets(THRESHOLD, explain=False).select("testlet", "variance", "verdict")
+        options, abilities = item_statistics(responses).options, found.fitted.scores()
         compared = compare_forms([data for _, data in forms.values()], draws, published, seed, executor)
     results = dict(zip(forms, compared, strict=True))
 
@@ -114,21 +124,18 @@ def compare(
         .group_by("form", "testlet")
         .agg(category_range=pl.col("average_measure").last() - pl.col("average_measure").first())
     )
-    verdicts = analysis.testlets.select("testlet", "variance", "verdict")
     rows["testlets"] = (
         rows["testlets"]
         .join(spans, on=["form", "testlet"], how="left", maintain_order="left")
         .join(verdicts, on="testlet", how="left", maintain_order="left")
     )
-    rows["item_fit"] = rows["item_fit"].join(
-        _options_in_words(analysis.options), on="item", how="left", maintain_order="left"
-    )
+    rows["item_fit"] = rows["item_fit"].join(_options_in_words(options), on="item", how="left", maintain_order="left")
     rows["fit_classes"] = (
         rows["fit_classes"]
         .group_by("configuration", "fit_class", "direction", maintain_order=True)
         .agg(pl.col("n_testlets").sum())
     )
-    phi, scores = pooling.phi_by_configuration(rows["testlets"]), _scores(responses, analysis.scores, forms, results)
+    phi, scores = pooling.phi_by_configuration(rows["testlets"]), _scores(responses, abilities, forms, results)
     tables: dict[str, Any] = rows | {
         "configurations": pooling.configuration_table(results),
         "hypotheses": hypothesis_table(
@@ -138,12 +145,12 @@ def compare(
         "phi_bins": phi_bins(phi),
         "sample": _sample(scores, labels(names, np.full(len(scores), -1) if strata is None else strata)),
         "scores": scores,
-        "left_out": pl.concat([analysis.left_out, pl.DataFrame(skipped, analysis.left_out.schema, orient="row")]),
+        "left_out": pl.concat([found.fitted.left_out(), left_out_table({}, skipped)]),
     }
     settings = {"draws": draws, "published": published, "by": by, "seed": seed}
-    summary = provenance("compare", responses, settings, analysis.summary["problems"]) | {
+    summary = provenance("compare", responses, settings, found.problems) | {
         "n_persons": sum(len(persons) for persons, _ in forms.values()),
-        "n_items": analysis.summary["n_items"],
+        "n_items": len(found.sample.items),
         "forms": {name: result.checks.form if result.checks else None for name, result in results.items()},
         "original_phi_above": {
             other: {"n": (rows["testlets"]["phi"] > own).sum(), "of": own.count()}
@@ -152,7 +159,7 @@ def compare(
         },
     }
     summary = plain(summary)
-    summary["findings"] = comparison_findings(tables, summary)
+    summary["findings"] = [*comparison_findings(tables, summary), *checks.findings(), *small_sample(summary)]
     return Comparison(**tables, summary=summary, _origins=responses.origins)
 
 
@@ -168,11 +175,9 @@ def _strata(responses: Responses, column: str | None) -> tuple[list[str], Ints |
     return names, values.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
 
 
-def _forms(
-    responses: Responses, strata: Ints | None
-) -> tuple[dict[str, tuple[Ints, FormData]], list[tuple[str, None, int, str]]]:
+def _forms(responses: Responses, strata: Ints | None) -> tuple[dict[str, tuple[Ints, FormData]], dict[str, int]]:
     """Each usable form's persons and data, and the persons of the others."""
-    cells, item_map, forms, skipped = responses.cells, responses.item_map, {}, []
+    cells, item_map, forms, skipped = responses.cells, responses.item_map, {}, {}
     of_person = np.where(cells.rows.sizes > 0, responses.forms.of_person, -1)
     for k, (name, persons) in enumerate(
         zip(responses.forms.names, members(of_person, len(responses.forms.names)), strict=True)
@@ -194,18 +199,17 @@ def _forms(
                 ),
             )
         elif len(persons):
-            skipped.append(
-                (
-                    "persons",
-                    None,
-                    len(persons),
-                    f"their form ({name}) has under two testlets or {_LEAST_PERSONS} persons",
-                )
-            )
+            skipped[f"their form ({name}) has under two testlets or {_LEAST_PERSONS} persons"] = len(persons)
+    if not responses.forms.names:
+        raise InputError(
+            f"The comparison needs fixed forms, and the persons of {responses.origins['responses'].name} took "
+            "different "
+            "sets of items. `itemlab analyze` needs none."
+        )
     if not forms:
         raise InputError(
             f"The comparison needs a fixed form with two testlets and {_LEAST_PERSONS} persons. Check the "
-            f"testlets in {item_map.origin.name}."
+            f"testlets in {item_map.origin.name}, or use `itemlab analyze`, which needs neither."
         )
     return forms, skipped
 

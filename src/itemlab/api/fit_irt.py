@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from itemlab.api._ability_terms import AbilityTerms, Groups, ability_terms, as_references
-from itemlab.api._calibration import Calibration, by_stage, fit_operational, with_field_test
+from itemlab.api._calibration import Calibration, by_stage, field_test_stages, fit_operational
+from itemlab.api._checks import Checks
 from itemlab.api._fit import Fit
 from itemlab.api._provenance import inputs, require_responses
 from itemlab.api._survey import with_survey
@@ -126,7 +127,8 @@ def fit_irt(
 
         require_sampler()
         choice = choice.proper(form)
-    responses = with_survey(responses, weight, cluster)
+    checks = Checks.for_model(with_survey(responses, weight, cluster), form, choice)
+    responses = checks.responses
     terms = ability_terms(responses, groups, person_covariates)
     features = None if covariates is None else TestletFeatures.read(covariates, predictors, responses, form)
     optional = {f"{name}_prior": text for name, text in priors.items()} | {
@@ -136,7 +138,7 @@ def fit_irt(
     }
     settings: dict[str, Any] = {"model": model, "testlet_effect": testlet_effect, "method": method, "prior": prior}
     settings |= {"guessing_prior": guessing_prior, **{name: value for name, value in optional.items() if value}}
-    job = _Job(responses, terms, features, settings | {"seed": seed})
+    job = _Job(checks, terms, features, settings | {"seed": seed})
     with workers(jobs):
         start = fit_operational(responses, form, choice, job.population)
         return job.by_likelihood(start) if method == "ml" else job.by_sampling(start, threshold, max_draws, jobs)
@@ -146,17 +148,21 @@ def fit_irt(
 class _Job:
     """What was asked for, and the two ways from the operational maximum to a result."""
 
-    responses: Responses
+    checks: Checks
     terms: AbilityTerms | None
     features: TestletFeatures | None
     settings: dict[str, Any]
+
+    @property
+    def responses(self) -> Responses:
+        return self.checks.responses
 
     @property
     def population(self) -> Population | None:
         return self.terms.population if self.terms else None
 
     def by_likelihood(self, start: Estimate) -> Fit:
-        fitted = with_field_test(self.responses, start, self.population)
+        fitted = Calibration(self.checks, field_test_stages(self.checks, start, self.population))
         announce("Profiling the testlet variances")
         parameters = fitted.parameters([profile_variances(stage, test=False) for stage in fitted.stages])
         effects = parameter_table(start, {}, ability_effects(start, self.terms.per_unit)) if self.terms else None
@@ -171,7 +177,7 @@ class _Job:
         stages: list[Sampled] = []
         try:
             for so_far in sample_stages(
-                self.responses, start, self.population, self.features, self.settings["seed"], max_draws
+                self.checks, start, self.population, self.features, self.settings["seed"], max_draws
             ):
                 stages = so_far
             return self._of_draws(stages, threshold, max_draws, jobs)
@@ -185,7 +191,7 @@ class _Job:
         from itemlab.api._bayes_fit import BayesFit, sampler_summary
         from itemlab.api._sampling import explain
 
-        fitted = Calibration(self.responses, tuple(stage.fit for stage in stages))
+        fitted = Calibration(self.checks, tuple(stage.fit for stage in stages))
         explanation = explain(stages[0], self.features) if self.features else None
         announce("Summarising the draws")
         first, parameters = stages[0], fitted.joined([stage.table() for stage in stages])

@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from itemlab.api import _rasch_checks as checks
+from itemlab.api._checks import Checks, named_subsets, require_persons, with_subsets
+from itemlab.api._left_out import left_out_table, tally
 from itemlab.api._provenance import provenance, require_responses
 from itemlab.api._rasch import on_forms, parameters_of
 from itemlab.api._result import Result
@@ -107,12 +109,12 @@ class RaschFit(Result):
     @property
     def left_out(self) -> pl.DataFrame:
         """What has no measure: items by name, and persons by number."""
-        items = self.item_stats.filter(pl.col("measure").is_null()).select(
-            kind=pl.lit("item"), item="item", count=1, reason="status"
-        )
-        persons = self.scores.filter(pl.col("measure").is_null()).group_by("status", maintain_order=True).len()
-        persons = persons.select(kind=pl.lit("persons"), item=None, count="len", reason="status")
-        return pl.concat([items, persons], how="vertical_relaxed")
+        items, persons = (own.filter(pl.col("measure").is_null()) for own in (self.item_stats, self.scores))
+        return left_out_table(dict(items.select("item", "status").iter_rows()), tally(persons["status"]))
+
+    @cached_property
+    def _cautions(self) -> list[str]:
+        return Checks(self._responses).findings(None)
 
     @cached_property
     def calibration(self) -> dict[str, Any]:
@@ -120,6 +122,8 @@ class RaschFit(Result):
         measures, persons = self._measures, self._measures.separation[0]
         parameters, categories = parameters_of(measures)
         fit = {name: self.summary[name] for name in ("n_persons", "loglik", "converged")}
+        if subsets := named_subsets(self._responses.item_map.names, measures.solution.subset[measures.units.of_item]):
+            fit["subsets"] = subsets
         document = calibration_document(self._responses, parameters, self.summary["model"], fit, categories)
         spread = {"estimate": persons["model_true_sd"] / abs(measures.unit), "se": None, "low": None, "high": None}
         scale = {"ability_mean": (persons["mean"] - measures.origin) / measures.unit, "ability_sd": spread}
@@ -137,14 +141,14 @@ class RaschFit(Result):
 
     def _output(self) -> Output:
         tables = {name: getattr(self, name) for name in _TABLES}
-        summary = self.summary | {"findings": rasch_findings(tables, self.summary)}
+        summary = self.summary | {"findings": rasch_findings(tables, self.summary, self._cautions)}
         taken = {f"{name}.csv" for name in tables} | {"summary.json", "calibration.json", "report.html"}
         texts = winsteps_files(self._measures, self._responses, taken)
         documents = {"calibration": self.calibration}
         return Output(tables, summary, rasch_page(tables, summary), self._responses.origins, documents, texts)
 
     def __repr__(self) -> str:
-        return "\n".join(rasch_findings({"item_stats": self.item_stats}, self.summary))
+        return "\n".join(rasch_findings({"item_stats": self.item_stats}, self.summary, self._cautions))
 
 
 def fit_rasch(
@@ -224,13 +228,23 @@ def fit_rasch(
         responses = replace(responses, origins=responses.origins | {f"anchors {k + 1}": origin})
         notes.append(note)
 
+    if not settings.item_anchors:
+        require_persons(responses)
+        if sum_testlets and np.count_nonzero(units.operational) < 2:
+            raise InputError(
+                f"The whole test is the one testlet {units.names[units.operational.argmax()]}, so its sum is the only "
+                "item, and that cannot be calibrated. Leave out --sum-testlets."
+            )
+
     announce("Calibrating")
     with workers(jobs):
         measures = Measures(units, settings)
     solution, items, scores = (
         measures.solution,
         measures.items,
-        responses.persons.select("person").hstack(measures.persons),
+        with_subsets(
+            responses.persons.select("person").hstack(measures.persons), units.cells, measures.solution.subset
+        ),
     )
     if run:
         gone = [item_map.names[i] for i, entry in enumerate(run.entry) if entry in run.deleted_items]
@@ -270,9 +284,7 @@ def fit_rasch(
             for block in (persons, item_block)
             for name in ("separation", "reliability", "strata")
         },
-        "subsets": [np.array(units.names)[solution.subset == k] for k in range(solution.subset.max() + 1)]
-        if solution.subset.max() > 0
-        else [],
+        "subsets": named_subsets(units.names, solution.subset),
         "model": {
             "name": "rasch",
             "link": "logit",

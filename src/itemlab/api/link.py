@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from itemlab.api._bank import described, require_its_reading
+from itemlab.api._bank import described, flaws, require_its_reading
 from itemlab.api._cohort import Calibrated, Cohort
 from itemlab.api._provenance import provenance, record
 from itemlab.api._result import Result
@@ -224,7 +224,7 @@ def link(
             "n_anchor_units": len(np.unique(common.unit[used])),
             "n_calibrated": len(larger.document["links"][-1]["calibrated"]),
             "suspects": suspects,
-            "connected": new.connected,
+            "connected": not new.subsets,
             "forms": [form["form"] for form in document["forms"]],
         }
     )
@@ -241,7 +241,8 @@ def link(
         common.log(drops, unscreened),
     )
     summary = plain(summary)
-    return Link(*tables, summary | {"findings": link_findings(summary, tables[1], tables[4])}, bank, larger)
+    findings = link_findings(summary, tables[1], tables[4]) + list(dict.fromkeys(new.cautions() + flaws(bank)))
+    return Link(*tables, summary | {"findings": findings}, bank, larger)
 
 
 def _second_calibration(source: Any, bank: Bank) -> Bank | None:

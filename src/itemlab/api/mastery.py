@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from itemlab.api._checks import Checks, require_persons
 from itemlab.api._provenance import provenance, require_responses
 from itemlab.api._result import Result
 from itemlab.core.arrays import Flags, Ints, ratio, sum_by
@@ -26,6 +27,8 @@ from itemlab.validity.mastery.items import standardised_differences
 from itemlab.validity.mastery.model import Scores, fit_classes
 from itemlab.validity.mastery.rules import RULES, Rules, classification, highest_levels
 from itemlab.validity.mastery.summaries import notes, parameter_summary
+
+_APART = "Within a skill and level, their items were assumed to be equally hard"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,6 +85,7 @@ def mastery(
         Threads; all cores by default. The number changes no digit.
     """
     require_responses(responses, seed)
+    require_persons(responses)
     chosen = _checked_rules(names_in(rules), posterior, percent_correct)
     scales = [names_in(own) for own in ([levels] if isinstance(levels, str) else levels)]
     if len(scales) > 1 and all(len(own) == 1 for own in scales):  # one order, given as a list of names
@@ -161,9 +165,8 @@ def mastery(
             "loglik": np.nansum(classes.loglik),
         }
     )
-    return Mastery(
-        **tables, summary=summary | {"findings": mastery_findings(tables, summary)}, origins=responses.origins
-    )
+    findings = mastery_findings(tables, summary) + Checks(responses).findings(_APART)
+    return Mastery(**tables, summary=summary | {"findings": findings}, origins=responses.origins)
 
 
 def _checked_rules(names: list[str], posterior: float, percent: float) -> Rules:
@@ -181,8 +184,7 @@ def _checked_rules(names: list[str], posterior: float, percent: float) -> Rules:
 def _right_categories(responses: Responses, skills: Skills) -> Flags:
     """An item must be right or wrong, though a right answer may earn several points."""
     cells, item_map = responses.cells, responses.item_map
-    highest, item = np.maximum(item_map.max_score, 1), cells.category_item
-    np.maximum.at(highest, item, cells.category_score)
+    highest, item = responses.highest, cells.category_item
     between = (cells.category_score > 0) & (cells.category_score < highest[item]) & (skills.of_item[item] >= 0)
     if between.any():
         raise InputError(

@@ -197,7 +197,7 @@ def simulate(
     summary = record("simulate", origins, read, settings | {"seed": seed}, []) | described(bank) | found
     summary |= {"n_persons": n_persons, "n_items": len(names), "n_testlets": len(test.testlets), "n_forms": len(holds)}
     summary = plain(summary | {"predictions_model": predicted and predicted.model})
-    summary["findings"] = [*simulation_findings(tables, summary), *cautions(bank)]
+    summary["findings"] = list(dict.fromkeys([*simulation_findings(tables, summary), *cautions(bank)]))
     return Simulation(**tables, summary=summary, _origins=origins)
 
 

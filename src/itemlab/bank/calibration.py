@@ -40,7 +40,7 @@ def calibration_document(
             "testlet": testlet,
             "role": "operational" if item_map.operational[i] else "field_test",
             "placements": placements[i],
-            "max_score": max(item_map.max_score[i], responses.cells.scores_of(i).max(initial=1)),
+            "max_score": responses.highest[i],
             "categories": responses.cells.scores_of(i),
             "n_persons": responses.cells.item_counts[i],
             "parameters": estimates.get((False, name)),

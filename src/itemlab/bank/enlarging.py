@@ -91,4 +91,24 @@ def enlarged(
     document["scoring"] = own.over(stored, keep_all=True).settings  # so that this cohort is scored as it was linked
     document["links"].append(record | {"calibrated": calibrated})
     document["fit"]["converged"] &= new["fit"]["converged"]
+    if subsets := _subsets(bank, new, anchors, calibrated):
+        document["fit"]["subsets"] = subsets
+    if copies := [name for name in document["fit"].pop("copies", ()) if name not in calibrated]:
+        document["fit"]["copies"] = copies
     return document | {"itemlab_version": VERSION}
+
+
+def _subsets(bank: Bank, new: Document, anchors: Collection[str], calibrated: list[str]) -> list[list[str]]:
+    """A link moves no old item, so the bank's subsets stay apart. New items join that of their anchors."""
+    subsets = [[name for name in own if name not in calibrated] for own in bank.subsets or [list(bank.entries)]]
+    for names in map(set, new["fit"].get("subsets") or [[item["item"] for item in new["items"]]]):
+        shared, added = (
+            [len(names.intersection(anchors, own)) for own in subsets],
+            [n for n in calibrated if n in names],
+        )
+        if any(shared):
+            subsets[shared.index(max(shared))] += added
+        else:
+            subsets.append(added)
+    subsets = [own for own in subsets if own]
+    return subsets if len(subsets) > 1 else []

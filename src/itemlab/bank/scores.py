@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from itemlab.bank.administration import Administration
+from itemlab.bank.unseen import Categories
 from itemlab.core.arrays import Flags, Floats, Ints
 from itemlab.core.errors import InputError
 from itemlab.core.tables import labels, table
@@ -116,7 +117,6 @@ class Scoring:
     def __init__(self, instrument: Instrument, method: str, *, fit: bool) -> None:
         self.instrument, self.method = instrument, method
         self.scorer = Scorer(instrument.known, method, instrument.weight, fit=fit, cuts=instrument.cuts.tolist())
-        self.unknown: dict[str, int] = {}  # scores that the model has no category for, and who had them
 
     def __call__(self, cells: Cells, form: Ints) -> pl.DataFrame:
         instrument, use = self.instrument, self.instrument.use
@@ -125,26 +125,18 @@ class Scoring:
         units, entry = cells, instrument.entry
         if summed := any(len(entry.parts) > 1 for entry in instrument.entries):
             units, entry = sum_items(cells, instrument.entry), np.arange(len(instrument.entries))
-        category, strange = self._categories(units, entry)
+        categories = Categories.of(units, entry, instrument.entries, instrument.weight)
         unusual = (
             counts
             * (cells.category_score - instrument.usual[cells.category_item])
             * instrument.uncalibrated[cells.category_item]
         )
         bonus = cells.rows.totals(unusual) if unusual.any() else np.zeros(cells.n_persons)
-        found = self.scorer(units.rows, category, tallies[: 0 if summed else 2], bonus)
+        found = categories.score(self.scorer, tallies[: 0 if summed else 2], bonus)
         raw, n_items = [cells.rows.totals(tally) for tally in tallies] if summed else found.totals
         theta, se = instrument.mean + instrument.sd * found.theta, instrument.sd * found.se
         end = np.where(np.isinf(theta), np.sign(theta), 0).astype(np.int64)
-        reason, reasons = (
-            np.where(np.isnan(theta), cells.rows.sizes > 0, np.where(end, 2 + (end > 0), -1)),
-            list(_REASONS),
-        )
-        for code, text in strange.items():
-            holders = units.rows.totals(np.arange(len(category)) == code) > 0
-            reason[holders], end[holders] = len(reasons), 0
-            reasons.append(text)
-            self.unknown[text] = self.unknown.get(text, 0) + int(holders.sum())
+        reason = np.where(np.isnan(theta), cells.rows.sizes > 0, np.where(end, 2 + (end > 0), -1))
         theta[reason >= 0] = se[reason >= 0] = found.fit[:, reason >= 0] = np.nan
 
         scores, scale = table(theta=theta, se=se), use.bank.document["scale"]
@@ -164,19 +156,7 @@ class Scoring:
                 n_items=n_items.astype(np.int64),
                 **dict(zip(("lz", "infit_mnsq", "outfit_mnsq"), found.fit, strict=False)),
                 form=labels(use.forms.names, np.where(n_items > 0, form, -1)),
-                reason=labels(reasons, reason),
+                reason=labels(_REASONS, reason),
+                note=categories.notes(),
             )
         )
-
-    def _categories(self, cells: Cells, entry: Ints) -> tuple[Ints, dict[int, str]]:
-        """The engine's category for each one that occurs, or -1; and a reason for each that the model lacks."""
-        entries, first = self.instrument.entries, self.instrument.known.items.first.tolist()
-        category, strange = np.full(len(cells.category_score), -1), {}
-        for code, (k, score) in enumerate(
-            zip(entry[cells.category_item].tolist(), cells.category_score.tolist(), strict=True)
-        ):
-            if k >= 0 and score in entries[k].scores:
-                category[code] = first[k] + entries[k].scores.index(score)
-            elif k >= 0:
-                strange[code] = f"the calibration has no category for a score of {score} on {entries[k].name}"
-        return category, strange

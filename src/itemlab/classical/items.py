@@ -1,9 +1,10 @@
-"""Item and option statistics, and the check for a wrong key.
+"""Item and option statistics.
 
 Where persons answered different items, raw totals do not compare. A person's standing is then their points above the
 items' means as a share of the points on offer, which on complete data is the total in other units.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,13 +16,19 @@ from itemlab.core.pool import parallel_map
 from itemlab.core.tables import labels, table
 from itemlab.data.responses import Responses
 
-_RIVAL_SHARE, _RIVAL_Z = 0.05, 2.5  # a rival to the key draws this share of persons, and abler ones beyond chance
+FEW_ANSWERS = 30
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ItemStatistics:
-    items: pl.DataFrame  # item, n, mean, sd, item_total_r, item_rest_r, item_rest_r_outside, suggested_key
+    items: pl.DataFrame  # item, n, mean, sd, item_total_r, item_rest_r, item_rest_r_outside
     options: pl.DataFrame  # item, key, option, score, count, share, mean_total, option_total_r, option_rest_r
+
+
+def rarely_answered(counts: Mapping[str, int]) -> list[str]:
+    """Given how many persons answered each item: those that few did, unless the whole sample is small."""
+    least = min(FEW_ANSWERS, max(counts.values(), default=0) / 2)
+    return [name for name, n in counts.items() if 0 < n < least]
 
 
 def item_statistics(responses: Responses) -> ItemStatistics:
@@ -75,14 +82,6 @@ def item_statistics(responses: Responses) -> ItemStatistics:
     weighted = cells.weighted_counts(options.rows, len(counts))[used] if cells.survey else count
     share = weighted / np.bincount(version, weighted)[version]
 
-    right = over(version, sums * (score > 0)[:, None, None])[version]
-    key_r = np.nan_to_num(correlation(n, right[:, :, 0], y, right[:, :, 0], yy, right[:, :, 1])[:, 1])
-    rival = item_map.keyed[item] & (score == 0) & ~np.isin(word, options.omitted) & (share >= _RIVAL_SHARE)
-    rival &= (option_r[:, 1] > key_r) & (option_r[:, 1] * np.sqrt(weighted / share / cells.unevenness) > _RIVAL_Z)
-    suggested = np.full(cells.n_items, -1)
-    for k in np.flatnonzero(rival)[np.argsort(option_r[rival, 1])]:
-        suggested[item[k]] = word[k]
-
     persons = max(int(np.count_nonzero(cells.rows.sizes)), 1)
     typical_total, typical_span = (
         np.nansum(mean * cells.item_weights * counted) / persons,
@@ -97,7 +96,6 @@ def item_statistics(responses: Responses) -> ItemStatistics:
             item_total_r=item_r[:, 0],
             item_rest_r=item_r[:, 1],
             item_rest_r_outside=item_r[:, 2],
-            suggested_key=labels(options.tokens, suggested),
         ),
         table(
             item=labels(item_map.names, item),

@@ -1,6 +1,6 @@
 """Each testlet's verdict, which says how strong its dependence is, and its advice, which follows the harm."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 
 import numpy as np
@@ -17,6 +17,16 @@ from itemlab.irt.structure import VARIANCE
 
 FALSE_DISCOVERY_RATE = 0.05
 LOSS_WORTH_ACTING_ON = 0.2
+ADVICE = {
+    "check_scoring": "Check the scoring of {}, then run again",
+    "check_time": "Check the time limit before changing it",
+    "repair_pair": "Repair the pair {}",
+    "sum": "Score it as one graded item",
+    "add_units": "Give it with more passages or stand-alone items",
+    "add_persons": "Leave it until more persons have taken it",
+    "leave": "Leave it",
+    "none": "No advice: the fit did not converge",
+}
 _UNKNOWN = Variance(np.nan, np.nan, np.nan, np.nan, np.nan)
 
 
@@ -27,6 +37,14 @@ class Diagnoses:
     culprits: Mapping[int, Culprit]
     timed_out: Collection[int] = ()  # testlets in an empty ending
     last: Collection[int] = ()  # testlets that end a form for most of their takers
+
+
+@dataclass(frozen=True, slots=True)
+class _Advice:
+    action: str  # a key of ADVICE
+    diagnosis: str | None = None
+    note: str | None = None
+    items: Sequence[str] = ()  # that it names
 
 
 def verdict(variance: float, high: float, q_value: float, threshold: float) -> str:
@@ -92,7 +110,10 @@ def judge_testlets(
         _advise(fit, t, row, diagnoses, threshold) for t, row in zip(judged, numbers.iter_rows(named=True), strict=True)
     ]
     return numbers.hstack(
-        table(**{name: [row[k] for row in words] for k, name in enumerate(("advice", "diagnosis", "note"))})
+        table(
+            advice=[ADVICE[own.action].format(listing(own.items)) for own in words],
+            **{name: [getattr(own, name) for own in words] for name in ("diagnosis", "note", "action")},
+        )
     )
 
 
@@ -105,22 +126,19 @@ def _backwards(fit: Estimate, testlet: int) -> list[str]:
     ]
 
 
-def _advise(
-    fit: Estimate, t: int, row: dict[str, float], diagnoses: Diagnoses, threshold: float
-) -> tuple[str, str | None, str | None]:
-    """Advice, diagnosis and note."""
+def _advise(fit: Estimate, t: int, row: dict[str, float], diagnoses: Diagnoses, threshold: float) -> _Advice:
     kind, culprit, notes = str(row["verdict"]), diagnoses.culprits.get(t), []
     if row["n_items"] < 2:
-        return "Leave it", None, "With fewer than two usable items it has no dependence to measure."
+        return _Advice("leave", note="With fewer than two usable items it has no dependence to measure.")
     if not fit.converged:
-        return "No advice: the fit did not converge", None, None
+        return _Advice("none")
     if backwards := _backwards(fit, t):
         note = "Abler persons score lower on that, which distorts the figures for this testlet."
-        return f"Check the scoring of {listing(backwards)}, then run again", "scoring", note
+        return _Advice("check_scoring", "scoring", note, backwards)
     harmful, found = round(row["information_loss"] or 0, 2) >= LOSS_WORTH_ACTING_ON, kind in ("dependent", "minor")
-    advice, diagnosis = "Score it as one graded item" if found and harmful else "Leave it", None
+    action, diagnosis = "sum" if found and harmful else "leave", None
     if kind == "not_identified":
-        advice = "Give it with more passages or stand-alone items"
+        action = "add_units"
         notes.append(
             "This design cannot tell its variance from "
             + ("ability." if row["shared_variance"] is None else "the other testlets'.")
@@ -131,20 +149,20 @@ def _advise(
                 f"({row['rasch_variance_low']:.2f} to {row['rasch_variance_high']:.2f})."
             )
             if harmful and row["rasch_variance_low"] > 0:
-                advice = "Score it as one graded item"
+                action = "sum"
     elif row["variance_low"] is None:
         notes.append("No interval could be found for it.")
     elif row["variance_low"] < threshold <= row["variance_high"]:
         notes.append(f"Its interval spans the threshold of {threshold:g}.")
     if kind == "unclear":
-        advice = "Leave it until more persons have taken it"
+        action = "add_persons"
     if row["detectable_variance"] is not None:
         notes.append(f"This sample could detect a variance of {row['detectable_variance']:.2f}.")
     if t in diagnoses.timed_out and kind != "negligible":
-        advice, diagnosis = "Check the time limit before changing it", "end_of_test"
+        action, diagnosis = "check_time", "end_of_test"
         notes.insert(0, "It is at the end of the test, where time seems to have run out for some.")
     elif culprit and (culprit.explains or not found):
-        advice, diagnosis = f"Repair the pair {culprit.first} and {culprit.second}", "single_pair"
+        action, diagnosis = "repair_pair", "single_pair"
         without = f"; without {culprit.second} the variance is {culprit.remaining:.2f}" * bool(
             np.isfinite(culprit.remaining)
         )
@@ -153,4 +171,4 @@ def _advise(
         notes.insert(0, f"The pair {culprit.first} and {culprit.second} stands out, but does not explain it all.")
     if found and not diagnosis and t in diagnoses.last:
         notes.append("It ends the test: if that was timed, check that time was not short.")
-    return advice, diagnosis, " ".join(notes) or None
+    return _Advice(action, diagnosis, " ".join(notes) or None, (culprit.first, culprit.second) if culprit else ())

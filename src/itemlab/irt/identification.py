@@ -84,10 +84,3 @@ def require_identified_population(layout: Layout) -> None:
             "persons share "
             "no item with the others, or another column says the same of them. Leave it out."
         )
-
-
-def count_linked_sets(layout: Layout) -> int:
-    """Into how many sets the items fall that no person connects."""
-    if layout.booklets.contents.sizes.max() == layout.n_blocks:
-        return 1
-    return int(connected_components(_together(layout), directed=False)[0])

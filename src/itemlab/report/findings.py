@@ -10,6 +10,7 @@ from itemlab.dependence.verdicts import LOSS_WORTH_ACTING_ON
 
 _SMALL_SAMPLE = 200
 _NOTICEABLE = 1.02  # error inflation
+_HUGE = 5  # a variance that no real testlet has
 _ENDINGS = {
     "zeros": (
         "did well enough earlier and then scored nothing on",
@@ -22,17 +23,19 @@ _ENDINGS = {
 }
 
 
-def analysis_findings(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]) -> list[str]:
+def analysis_findings(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any], of_data: list[str]) -> list[str]:
+    """Faults of the data come straight after the harm, since they put all that follows in doubt."""
     return [
         *problems(summary),
         *_harm(tables, summary),
+        *of_data,
         *_cuts(tables["classification"], summary),
         *_verdicts(tables["testlets"].filter(role="operational"), summary),
         *_advice(tables["testlets"].filter(role="operational")),
         *_field_test(tables["testlets"].filter(pl.col("n_items") > 1, role="field_test")),
         *_causes(tables["clusters"], summary),
-        *_items(tables["item_stats"]),
-        *cautions(summary),
+        *_constant(tables["item_stats"]),
+        *small_sample(summary),
     ]
 
 
@@ -41,13 +44,25 @@ def problems(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"The fit did not converge, so do not rely on these figures. {problem}"
 
 
-def cautions(summary: Mapping[str, Any]) -> Iterator[str]:
+def cautions(summary: Mapping[str, Any]) -> list[str]:
+    """Those that a fit has put in its summary."""
+    return list(summary["cautions"])
+
+
+def small_sample(summary: Mapping[str, Any]) -> Iterator[str]:
     if summary["n_persons"] < _SMALL_SAMPLE:
         yield f"With only {counted(summary['n_persons'], 'person')}, every estimate here is rough."
-    if summary["n_linked_sets"] > 1:
+
+
+def unidentified(parameters: pl.DataFrame) -> Iterator[str]:
+    """The testlet SDs that `parameters` marks as not their own."""
+    sds = parameters.filter(pl.col("note").str.starts_with("not identified"), parameter="testlet_sd")
+    if len(rows := sds.drop_nulls("estimate")):
+        yield f"The design cannot tell the SDs of {listing(rows['unit'])} apart, so they share one."
+    if len(rows := sds.filter(pl.col("estimate").is_null())):
         yield (
-            f"The items fall into {summary['n_linked_sets']} sets that no person links. They share a scale only if "
-            "their takers are equally able."
+            f"The design cannot tell the effect of {listing(rows['unit'])} from ability, so none was fitted, and the "
+            "scores' errors may be too small."
         )
 
 
@@ -122,9 +137,7 @@ def _cuts(classification: pl.DataFrame, summary: Mapping[str, Any]) -> Iterator[
 
 
 def _verdicts(testlets: pl.DataFrame, summary: Mapping[str, Any]) -> Iterator[str]:
-    testlets = testlets.filter(pl.col("n_items") > 1).sort(
-        "variance", descending=True, nulls_last=True, maintain_order=True
-    )
+    testlets = testlets.filter(pl.col("n_items") > 1)
     if not len(testlets) or not summary["converged"]:
         return
     having = {
@@ -132,11 +145,10 @@ def _verdicts(testlets: pl.DataFrame, summary: Mapping[str, Any]) -> Iterator[st
         for name in ("dependent", "minor", "unclear", "negligible", "not_identified")
     }
     sentences = []
-    if len(rows := having["dependent"]):
+    if len(rows := having["dependent"].sort("variance", descending=True, maintain_order=True)):
         named = listing(f"{name} ({variance:.2f})" for name, variance in rows.select("testlet", "variance").iter_rows())
-        sentences.append(
-            f"{len(rows)} of {counted(len(testlets), 'testlet')} {_are(len(rows))} dependent, with variance: {named}."
-        )
+        which = f"{len(rows)} of {counted(len(testlets), 'testlet')}" if len(testlets) > 1 else "The one testlet"
+        sentences.append(f"{which} {_are(len(rows))} dependent, with variance: {named}.")
     elif len(having["not_identified"]) < len(testlets):
         sentences.append("No testlet is shown to be strongly dependent.")
     if len(rows := having["minor"]):
@@ -146,6 +158,8 @@ def _verdicts(testlets: pl.DataFrame, summary: Mapping[str, Any]) -> Iterator[st
     if len(rows := having["unclear"]):
         reach = rows["detectable_variance"].drop_nulls().sort()
         detectable = " to ".join(dict.fromkeys(f"{value:.2f}" for value in [*reach.head(1), *reach.tail(1)]))
+        if len(reach) > 1 and reach[-1] > _HUGE:
+            detectable = f"{reach[0]:.2f} or more"
         sentences.append(
             f"The data leave {listing(rows['testlet'])} unclear"
             + f": this sample could only detect a variance of {detectable}" * bool(detectable)
@@ -165,9 +179,7 @@ def _advice(testlets: pl.DataFrame) -> Iterator[str]:
         f"{advice}: it distorts {name}."
         for name, advice in testlets.filter(diagnosis="scoring").select("testlet", "advice").head(4).iter_rows()
     ]
-    if len(
-        rows := testlets.filter(pl.col("advice").str.starts_with("Score")).sort("information_loss", descending=True)
-    ):
+    if len(rows := testlets.filter(action="sum").sort("information_loss", descending=True)):
         worst = rows.row(0, named=True)
         sentences.append(
             f"Score {listing(rows['testlet'])} as one graded item{' each' * (len(rows) > 1)}, so that the "
@@ -181,7 +193,7 @@ def _advice(testlets: pl.DataFrame) -> Iterator[str]:
         sentences.append(
             f"{counted(len(pairs) - 4, 'more testlet')} with such a pair {_are(len(pairs) - 4)} in the table."
         )
-    if len(rows := testlets.filter(pl.col("verdict").is_in(["dependent", "minor"]) & (pl.col("advice") == "Leave it"))):
+    if len(rows := testlets.filter(pl.col("verdict").is_in(["dependent", "minor"]), action="leave")):
         sentences.append(
             f"Leave {listing(rows['testlet'])} as {'it is: it' if len(rows) == 1 else 'they are: each'} loses "
             f"under {LOSS_WORTH_ACTING_ON:.0%} of its information."
@@ -235,25 +247,9 @@ def _causes(clusters: pl.DataFrame, summary: Mapping[str, Any]) -> Iterator[str]
     yield text
 
 
-def _items(items: pl.DataFrame) -> Iterator[str]:
-    sentences = []
-    if len(rows := items.drop_nulls("suggested_key")):
-        named = listing(
-            f"{item} (abler persons choose {option})"
-            for item, option in rows.select("item", "suggested_key").iter_rows()
-        )
-        sentences.append(f"Check the key of {named}.")
-    if len(rows := items.filter((pl.col("item_rest_r") * pl.col("n").sqrt() < -2) & pl.col("suggested_key").is_null())):
-        sentences.append(f"Abler persons score lower on {listing(rows['item'])}: check the scoring.")
-    if len(rows := items.filter(pl.col("flags").str.contains("duplicate"))):
-        sentences.append(
-            f"Scores on {listing(rows['item'])} all but repeat each other: look for a copied column, which "
-            "would distort every figure here."
-        )
+def _constant(items: pl.DataFrame) -> Iterator[str]:
     if len(rows := items.filter(pl.col("flags").str.contains("no_variance|no_responses"))):
-        sentences.append(
+        yield (
             f"{listing(rows['item'])} {_are(len(rows))} left out, because scores on "
             f"{'it' if len(rows) == 1 else 'them'} do not vary."
         )
-    if sentences:
-        yield " ".join(sentences)

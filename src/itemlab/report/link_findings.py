@@ -32,7 +32,7 @@ def link_findings(summary: Mapping[str, Any], errors: pl.DataFrame, drops: pl.Da
         findings.append(
             f"The linking error is {by_passage['se']:.3f}, and the shift's 95% interval {by_passage['low']:z.2f} to "
             f"{by_passage['high']:z.2f}, from {by_passage['n_units']} units (passages or stand-alone items) on "
-            f"{by_passage['df']:.3g} degrees of "
+            f"{by_passage['df']:.3g} degree{'s' * (round(by_passage['df'], 2) != 1)} of "
             f"freedom. Taking items as independent would claim {by_item['se']:.3f}, and {by_item['low']:z.2f} "
             f"to {by_item['high']:z.2f}."
             + " More anchor passages would narrow it most; more examinees would hardly help."
@@ -66,9 +66,5 @@ def link_findings(summary: Mapping[str, Any], errors: pl.DataFrame, drops: pl.Da
     if summary["suspects"]:
         why = "too few anchors would remain" if summary["settings"]["screen"] else "the screen is off"
         findings.append(f"Drifted but kept, because {why}: {listing(summary['suspects'])}.")
-    if not summary["connected"]:
-        findings.append(
-            "Some of the new forms share no item. They are linked only by taking their takers as equally able."
-        )
     findings.append(f"The enlarged bank has new parameters for {counted(summary['n_calibrated'], 'item')}.")
     return findings

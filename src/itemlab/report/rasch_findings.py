@@ -6,10 +6,11 @@ from typing import Any
 import polars as pl
 
 from itemlab.core.errors import counted, listing
-from itemlab.report.findings import problems
+from itemlab.report.data_findings import CENTRED, subset_findings
+from itemlab.report.findings import problems, small_sample
 
 
-def rasch_findings(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]) -> list[str]:
+def rasch_findings(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any], of_data: list[str]) -> list[str]:
     """Uses the tables beyond `item_stats` only if they are there."""
     items, found = tables["item_stats"], list(problems(summary))
     found += [line for line in summary["read"] if line.startswith("Warning")]
@@ -19,12 +20,7 @@ def rasch_findings(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any
             f" Person reliability is {summary['person_reliability']:.2f} and separation "
             f"{summary['person_separation']:.2f} (real errors, without extreme scores)."
         )
-    found.append(lead)
-    if subsets := summary["subsets"]:
-        named = "; ".join(listing(names, 4) for names in subsets[:6]) + "; and more" * (len(subsets) > 6)
-        found.append(
-            f"The items fall into {len(subsets)} subsets whose measures cannot be compared with each other: {named}."
-        )
+    found += [lead, *of_data, *subset_findings(summary["subsets"], CENTRED)]
     if summary["n_testlets"] and not summary["settings"]["sum_testlets"]:
         found.append(
             "This takes items that share a testlet as independent, which may overstate reliability; `itemlab "
@@ -59,4 +55,4 @@ def rasch_findings(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any
             f"{'more than' if beyond else 'within'} the {first['null_95']:.2f} that chance allows"
             + (": some items share more than ability." if beyond else ".")
         )
-    return found
+    return [*found, *small_sample(summary)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from itemlab.bank.assembly.pool import Pool
-from itemlab.bank.bank import Entry
+from itemlab.bank.entry import Entry
 from itemlab.core.errors import InputError
 from itemlab.data.features import match_key
 from itemlab.data.predictions import PredictedSds
@@ -83,7 +83,8 @@ def with_effects(pool: Pool, predictions: PredictedSds | None, stated: float | N
         if stated is None and not known and needed:
             raise InputError(
                 f"{bank.name} has no testlet SDs, so the forms' errors would be understated. Calibrate it with a "
-                "testlet effect, or give --predictions, or state an SD for all passages with --testlet-sd."
+                f"testlet effect{' and more passages or stand-alone items' * (bank.model.effect != 'none')}, or give "
+                "--predictions, or state an SD for all passages with --testlet-sd."
             )
         sd = stated if stated is not None else float(np.sqrt(np.mean(np.square(known or [0.0]))))
         source |= dict.fromkeys(lacking, STATED if stated is not None else TYPICAL if known else UNKNOWN)

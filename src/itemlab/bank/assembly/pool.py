@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from itemlab.bank.bank import Bank, Entry
+from itemlab.bank.bank import Bank
+from itemlab.bank.entry import Entry
+from itemlab.classical.items import FEW_ANSWERS, rarely_answered
 from itemlab.core.arrays import Floats, Ints, members
 from itemlab.core.errors import InputError, listing
 from itemlab.irt.known_items import KnownItems
@@ -25,8 +27,11 @@ class Pool:
     def of(cls, bank: Bank, unavailable: Mapping[str, str]) -> "Pool":
         """Every item with parameters that is fit for use."""
         entries, left_out = [], dict.fromkeys(bank.items, "it has no parameters")
+        rare = set(rarely_answered({name: own["n_persons"] for name, own in bank.items.items() if "n_persons" in own}))
         for entry in bank.entries.values():
             reason = next((unavailable[part] for part in entry.parts if part in unavailable), None)
+            if rare.intersection(entry.parts):
+                reason = reason or f"under {FEW_ANSWERS} persons answered it, so its parameters are mostly chance"
             if entry.slope <= 0:
                 reason = reason or "abler persons score no higher on it; check its key"
             if entry.operational and not entry.weight:

@@ -1,0 +1,147 @@
+"""The result of `score`."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from itemlab.api._bank import cautions, described
+from itemlab.api._left_out import left_out_table, tally
+from itemlab.api._provenance import record
+from itemlab.api._result import Result
+from itemlab.api._scoring_run import Run
+from itemlab.bank.bank import Bank
+from itemlab.bank.unseen import UNSEEN
+from itemlab.core.errors import counted, listing
+from itemlab.core.tables import plain, table
+from itemlab.report.bank_pages import score_page
+from itemlab.report.folder import Output
+
+MISFIT = -2.326  # an lz below this is in the lowest 1% of the normal distribution
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scores(Result):
+    """New examinees' scores. The tables are named like the files that `write` makes."""
+
+    scores: pl.DataFrame
+    _run: Run
+    _bank: Bank
+    _settings: dict[str, Any]
+
+    @cached_property
+    def levels(self) -> pl.DataFrame:
+        """Persons at each performance level, and the mean chance that the level is their true one."""
+        scaling = self._bank.scaling
+        names, cuts = (scaling.levels, scaling.cuts) if scaling else ((), ())
+        chances = [self.scores["level_probability"].filter(self.scores["level"] == name) for name in names]
+        n = np.array([len(own) for own in chances], np.int64)
+        accuracy = np.array([own.mean() for own in chances], float)
+        return table(
+            level=list(names),
+            cut=np.array([np.nan, *cuts][: len(names)]),
+            n_persons=n,
+            share=n / max(n.sum(), 1),
+            accuracy=accuracy,
+        )
+
+    @cached_property
+    def distribution(self) -> pl.DataFrame:
+        """Persons in bands of the reported score. It is empty for fewer than five persons."""
+        scaling = self._bank.scaling
+        values = self.scores["scale_score" if scaling else "theta"].drop_nulls().to_numpy()
+        if len(values) < 5 or not np.ptp(values):
+            return table(low=np.zeros(0), high=np.zeros(0), n_persons=np.zeros(0, np.int64))
+        rough = max(np.ptp(values) / 24, scaling.rounding if scaling else 0)
+        width = next(w for k in (1, 2, 5, 10) if (w := k * 10.0 ** math.floor(math.log10(rough))) >= rough)
+        band = np.floor(values / width + 1e-9).astype(np.int64)
+        edges = np.round(width * np.arange(band.min(), band.max() + 2), 9)
+        return table(low=edges[:-1], high=edges[1:], n_persons=np.bincount(band - band.min()))
+
+    @cached_property
+    def left_out(self) -> pl.DataFrame:
+        """Items and columns by name, and persons by number."""
+        absent = dict.fromkeys(self._run.absent, "it is not in the response file")
+        return left_out_table(absent, tally(self.scores["reason"]), self._run.unknown)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The contents of `summary.json`."""
+        run, scores, scaling = self._run, self.scores, self._bank.scaling
+        score, error = (
+            scores[name].drop_nulls().to_numpy()
+            for name in (("scale_score", "scale_se") if scaling else ("theta", "se"))
+        )
+        figures = {
+            "n_persons": len(scores),
+            "n_scored": len(score),
+            "n_omitted": run.n_omitted,
+            "n_not_reached": run.n_not_reached,
+            "mean": score.mean() if len(score) > 1 else None,
+            "sd": score.std(ddof=1) if len(score) > 1 else None,
+            "sem": np.sqrt(np.mean(error**2)) if len(error) > 1 else None,
+            "n_misfitting": (scores["lz"] < MISFIT).sum() if "lz" in scores else None,
+        }
+        read = [
+            f"Read {counted(len(scores), 'person')}, with {counted(run.n_omitted, 'omitted answer')} (scored wrong)"
+            + (f" and {run.n_not_reached:,} not reached." if run.n_not_reached else "."),
+            repr(self._bank),
+            *run.notes,
+        ]
+        if run.unknown:
+            read.append(
+                f"Not items of the calibration, so not scored: {len(run.unknown):,} of the file's columns or "
+                "items, which left_out.csv names."
+            )
+        head = record("score", run.origins, read, self._settings, []) | {
+            "converged": self._bank.document["fit"]["converged"]
+        }
+        return plain(head | described(self._bank) | figures | {"findings": self._findings(figures)})
+
+    def _findings(self, figures: dict[str, Any]) -> list[str]:
+        run, method = self._run, self._settings["method"]
+        lead = (
+            f"Scored {figures['n_scored']:,} of {counted(figures['n_persons'], 'person')}, by "
+            f"{'raw score' if method == 'raw' else method.upper()}"
+        )
+        if figures["sem"] is not None:
+            digits = 1 if self._bank.scaling and self._bank.scaling.slope >= 5 else 2
+            lead += (
+                f": mean {figures['mean']:z.{digits}f}, SD {figures['sd']:.{digits}f}, standard error "
+                f"{figures['sem']:.{digits}f}"
+            )
+        findings = [f"{lead}.", *cautions(self._bank)]
+        if len(notes := self.scores["note"].drop_nulls()):
+            unseen = notes.str.strip_prefix(UNSEEN).str.split("; ").explode().unique(maintain_order=True)
+            findings.append(
+                f"{counted(len(notes), 'person')} earned a score that nobody got in the calibration "
+                f"({listing(unseen, 4)}), "
+                f"and {'was' if len(notes) == 1 else 'were'} scored from the nearest ones that did occur."
+            )
+        if run.absent:
+            findings.append(
+                f"The file has no answers to {counted(len(run.absent), 'item')} of the calibration: "
+                f"{listing(run.absent)}."
+            )
+        if figures["n_misfitting"] is not None and figures["n_scored"] >= 50:
+            findings.append(
+                f"{counted(figures['n_misfitting'], 'person')} "
+                f"({figures['n_misfitting'] / figures['n_scored']:.1%}) answered in an "
+                f"unlikely pattern, with lz below {MISFIT:.2f}. About 1% to 2% do so by chance."
+            )
+        return findings
+
+    def _output(self) -> Output:
+        tables = {name: getattr(self, name) for name in ("levels", "distribution", "left_out")}
+        return Output(
+            {"scores": self.scores} | tables, self.summary, score_page(tables, self.summary), self._run.origins
+        )
+
+    def __repr__(self) -> str:
+        unknown = [f"Not items of the calibration, so not scored: {listing(self._run.unknown, 12)}."] * bool(
+            self._run.unknown
+        )
+        return "\n".join([*self.summary["findings"], *self._run.notes, *unknown])

@@ -1,0 +1,206 @@
+"""Wrong keys and reversed scores, over all persons and within each form.
+
+A form that is keyed differently hides among the others if it is small, so each form is also looked at alone. Where so
+many items are wrong that the total means little, persons are ranked by the scoring that makes their answers agree.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+
+from itemlab.core.arrays import Flags, Floats, Ints, correlation, members, ratio, sum_by
+from itemlab.core.tables import labels, table
+from itemlab.data.responses import Responses
+
+_RIVAL_SHARE, _RIVAL_Z = 0.05, 2.5  # a rival to the key draws this share of persons, and abler ones beyond chance
+_REVERSED_Z = 2.0
+_LEAST_PERSONS = 15
+_ALPHA = 0.01  # over all the items of all forms
+_CLEAR = 0.15  # routing by earlier answers makes correlations of the wrong sign, but smaller ones
+_FLAT = 0.05  # an item-rest correlation that is as good as none
+_ROUNDS = 6
+
+
+class _Answers:
+    """The options that someone chose, numbered. A version is an item under one key."""
+
+    def __init__(self, responses: Responses) -> None:
+        options, item_map = responses.options, responses.item_map
+        used = np.flatnonzero(options.rows.counts(options.score.size))
+        self.rows, self.cells, self.n_versions = options.rows, responses.cells, len(options.item)
+        self.number = np.full(options.score.size, -1)
+        self.number[used] = np.arange(len(used))
+        self.version, self.word = np.divmod(used, len(options.tokens))
+        self.score, self.keyed = 1.0 * options.score.ravel()[used], item_map.keyed[options.item]
+        self.counts = item_map.operational[options.item]
+        self.choice = self.keyed[self.version] & ~np.isin(self.word, options.omitted)
+
+    def by_version(self, values: Floats) -> Floats:
+        return sum_by(self.version, values, self.n_versions)
+
+    def best(self, values: Floats, allowed: Flags) -> Ints:
+        """Each version's allowed option with the highest value, or -1."""
+        order = np.flatnonzero(allowed & np.isfinite(values))
+        order, best = order[np.argsort(values[order], kind="stable")], np.full(self.n_versions, -1)
+        best[self.version[order]] = order
+        return best
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Evidence:
+    """By version, in one group of persons. The rival is the wrong option that the ablest choose, or -1."""
+
+    n: Floats
+    root_n: Floats  # of the effective number; 0 if they are too few
+    r: Floats
+    key_share: Floats
+    rival: Ints
+    rival_r: Floats
+    rival_share: Floats
+    rescored: bool  # whether the persons had to be ranked by another scoring
+
+
+class _Group:
+    """Some persons, and how their answers go with the rest of their test."""
+
+    def __init__(self, answers: _Answers, persons: Ints) -> None:
+        self.answers, self.weight = answers, answers.cells.weight[persons]
+        self.chose = answers.rows.take(persons, answers.number).incidence(len(answers.version)).astype(float)
+        self.choosers = self.weight @ self.chose
+        self.takers = answers.by_version(self.choosers)
+        self.n = answers.by_version(1.0 * np.bincount(self.chose.indices, minlength=len(answers.version)))
+        self.root_n = np.sqrt(self.takers / answers.cells.unevenness) * (self.n >= _LEAST_PERSONS)
+        self.share = ratio(self.choosers, self.takers[answers.version])
+        self.common = answers.choice & (self.share >= _RIVAL_SHARE)
+
+    def correlations(self, ranking: Floats, score: Floats) -> tuple[Floats, Floats]:
+        """With the rest of the test, as `ranking` scores it: each version's `score`, and each option."""
+        answers, n = self.answers, self.choosers
+        mean = np.nan_to_num(ratio(answers.by_version(n * ranking), self.takers))
+        above = (ranking - mean[answers.version]) * answers.counts[answers.version]
+        standing = self.chose @ above
+        first, second = ((self.weight * standing**k) @ self.chose for k in (1, 2))
+        rest, squares = first - n * above, second - 2 * above * first + n * above**2
+        x, y, xx, yy, xy = map(answers.by_version, (n * score, rest, n * score**2, squares, rest * score))
+        own = answers.version
+        return correlation(self.takers, x, y, xx, yy, xy), correlation(self.takers[own], n, y[own], n, yy[own], rest)
+
+    def _best_scoring(self, r: Floats, popular: Ints) -> tuple[Floats, Floats]:
+        """From the popular options, or the item that says most, let each item take what goes best with the rest."""
+        answers, keyed = self.answers, self.answers.keyed[self.answers.version]
+        options = np.arange(len(keyed))
+        score = 1.0 * (popular[answers.version] == options)
+        if not score.any():
+            score = answers.score * (answers.version == np.argmax(np.nan_to_num(np.abs(r)) * self.root_n))
+        for _ in range(_ROUNDS):
+            r, option_r = self.correlations(score, answers.score)
+            turned = ~answers.keyed & (r < 0)
+            if not self.common.any() and 2 * turned.sum() > np.isfinite(r).sum():  # most items are the right way up
+                turned = r > 0
+            chosen = answers.best(option_r, self.common)[answers.version] == options
+            score = np.where(keyed, chosen, np.where(turned[answers.version], -answers.score, answers.score))
+        return score, self.correlations(score, score)[0]
+
+    def evidence(self) -> _Evidence:
+        answers = self.answers
+        r, option_r = self.correlations(answers.score, answers.score)
+        judged, rescored = answers.counts & (self.root_n > 0), False
+        popular = answers.best(self.share, self.common)
+        odd = ~(r > _FLAT) | (popular >= 0) & (answers.score[popular] == 0)
+        if judged.sum() >= 4 and odd[judged].mean() > 0.15:
+            score, better = self._best_scoring(r, popular)
+            before, after = (np.nan_to_num(own[judged]).mean() for own in (r, better))
+            noise = 1 / np.median(self.root_n[judged])
+            if rescored := bool(after > max(before + max(noise, _FLAT), _CLEAR, 1.5 * noise)):
+                r, option_r = self.correlations(score, answers.score)
+        rival = answers.best(option_r, self.common & (answers.score == 0))
+        rival_r, rival_share = (np.append(values, np.nan)[rival] for values in (option_r, self.share))
+        key_share = answers.by_version(np.nan_to_num(self.share) * (answers.score > 0))
+        return _Evidence(self.n, self.root_n, r, key_share, rival, rival_r, rival_share, rescored)
+
+
+def check_keys(responses: Responses) -> pl.DataFrame:
+    """A row for each doubtful key or scoring; `form` is null unless the doubt is about some forms alone.
+
+    `problem` is other_option, reversed, or flat: the item tells nothing on this form, though it does on the others.
+    """
+    answers, forms = _Answers(responses), responses.forms
+    everyone = _Group(answers, np.arange(responses.n_persons))
+    pooled, groups = everyone.evidence(), members(forms.of_person, len(forms.names)) if len(forms.names) > 1 else []
+    by_form = {}
+    for k, persons in enumerate(groups):
+        if len(persons) >= _LEAST_PERSONS:
+            group = _Group(answers, persons)
+            by_form[k] = (own := group.evidence()), _shift(everyone, group, own.rival)
+    n_tests = sum(np.count_nonzero(own.root_n) for own, _ in by_form.values()) or answers.n_versions
+    critical = float(-ndtri(_ALPHA / n_tests))
+
+    rival, backwards = _doubts(pooled, _RIVAL_Z, _REVERSED_Z, 0) if forms.names else _doubts(pooled, critical, critical)
+    n_forms, n_sound, weight, total = np.zeros((4, answers.n_versions))
+    for own, _ in by_form.values():
+        n_forms += own.root_n > 0
+        n_sound += own.r * own.root_n > 2
+        weight += own.root_n**2 * np.isfinite(own.r)
+        total += own.root_n**2 * np.nan_to_num(own.r)
+    everywhere, explained, parts = (rival | backwards) & (n_forms != 1) & (n_sound == 0), n_forms < 0, []
+    for k, (own, shift) in by_form.items():
+        own_weight = own.root_n**2 * np.isfinite(own.r)
+        others = (weight - own_weight) * (n_forms > 1)
+        elsewhere = ratio(total - own_weight * np.nan_to_num(own.r), others)
+        gap = (elsewhere - own.r) * np.sqrt(ratio(own_weight * others, own_weight + others))
+        flat = (own.r < _FLAT) & (elsewhere > _CLEAR + _FLAT) & (gap > critical)
+        other, turned = _doubts(own, 2, 2) if own.rescored else _doubts(own, critical, critical)
+        turned &= own.rescored | (elsewhere > _CLEAR)
+        other |= _doubts(own, 1, critical)[0] & (shift > critical) | (flat | turned) & _doubts(own, 2, critical)[0]
+        only = (n_forms == 1) & (own.root_n > 0)
+        other, turned = other | only & rival, turned | only & backwards
+        doubted = (other | turned | flat) & ~everywhere
+        explained |= doubted
+        parts.append(_rows(responses, answers, own, doubted, other, turned, k))
+    parts.append(_rows(responses, answers, pooled, (rival | backwards) & ~explained, rival, backwards, -1))
+    return pl.concat(parts).sort("order", maintain_order=True).drop("order")
+
+
+def _doubts(found: _Evidence, rival_z: float, reversed_z: float, least: float = _CLEAR) -> tuple[Flags, Flags]:
+    """The versions with a rival to their key, and those on which abler persons score lower."""
+    rival = (found.rival_r > np.maximum(np.nan_to_num(found.r), least)) & (found.rival_r * found.root_n > rival_z)
+    return rival, (found.r < -least) & (found.r * found.root_n < -reversed_z)
+
+
+def _shift(everyone: _Group, form: _Group, rival: Ints) -> Floats:
+    """The z of how much more the rival leads the key on this form than on the others.
+
+    A weak group shifts on every item, so half the form's usual z is taken off.
+    """
+    answers = form.answers
+    lead = (rival[answers.version] == np.arange(len(answers.version))) - 1.0 * (answers.score > 0)
+    others = everyone.takers - form.takers
+    here, total, squares = map(
+        answers.by_version, (form.choosers * lead, everyone.choosers * lead, everyone.choosers * lead**2)
+    )
+    variance = ratio(squares, everyone.takers) - ratio(total, everyone.takers) ** 2
+    variance *= answers.cells.unevenness * (ratio(1, form.takers) + ratio(1, others * (everyone.n > form.n)))
+    z = ratio(ratio(here, form.takers) - ratio(total - here, others), np.sqrt(np.maximum(variance, 0)))
+    return z - max(np.median(np.append(z[np.isfinite(z)], 0)), 0) / 2
+
+
+def _rows(
+    responses: Responses, answers: _Answers, found: _Evidence, doubted: Flags, rival: Flags, turned: Flags, form: int
+) -> pl.DataFrame:
+    options, at = responses.options, np.flatnonzero(doubted)
+    named = np.where(rival[at], 1.0, np.nan)
+    return table(
+        order=options.item[at],
+        item=labels(responses.item_map.names, options.item[at]),
+        form=labels(responses.forms.names, np.full(len(at), form)),
+        problem=labels(["other_option", "reversed", "flat"], np.where(rival[at], 0, np.where(turned[at], 1, 2))),
+        n=found.n[at].astype(np.int64),
+        key=["|".join(options.key[version]) or None for version in at],
+        key_share=np.where(answers.keyed[at], found.key_share[at], np.nan),
+        item_rest_r=found.r[at],
+        suggested_key=labels(options.tokens, np.where(rival[at], answers.word[found.rival[at]], -1)),
+        suggested_share=found.rival_share[at] * named,
+        suggested_rest_r=found.rival_r[at] * named,
+    )

@@ -1,0 +1,78 @@
+"""What is wrong with the data themselves, in the same sentences for every command.
+
+A sentence that names an option stands alone and has the word "key", by which a report for outsiders drops it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import polars as pl
+
+from itemlab.core.errors import counted, listing
+
+_MOST_FORMS = 4
+
+EQUALLY_ABLE = "Their takers were assumed to be equally able"
+CENTRED = "Each was centred on its own, as if their items were equally hard"
+
+
+def key_findings(doubts: pl.DataFrame) -> Iterator[str]:
+    """From the table of `classical.key_check`."""
+    by_form = sorted(doubts.partition_by("form"), key=lambda own: (own["form"][0] is not None, -len(own)))
+    for own in by_form[:_MOST_FORMS]:
+        form = own["form"][0]
+        lead = f"On {'form ' * (not form.casefold().startswith('form'))}{form}, " if form else ""
+        sentences = []
+        if len(rows := own.filter(problem="other_option")):
+            named = listing(
+                f"{item} (abler persons choose {option})" for item, option in rows["item", "suggested_key"].iter_rows()
+            )
+            mend = " If this form has its own key, give it its own rows in the item map." * bool(form)
+            sentences.append(f"check the key of {named}.{mend}")
+        if len(rows := own.filter(problem="reversed")):
+            sentences.append(f"abler persons score lower on {listing(rows['item'])}: check the scoring.")
+        if len(rows := own.filter(problem="flat")):
+            sentences.append(
+                f"abler persons do no better on {listing(rows['item'])}, though they do on other forms: check how "
+                "this form was scored."
+            )
+        yield from (lead + text if lead else text[0].upper() + text[1:] for text in sentences)
+    if more := by_form[_MOST_FORMS:]:
+        yield (
+            f"The keys or scoring of {counted(len(more), 'more form')} are in doubt: `itemlab analyze` lists all in "
+            "key_checks.csv."
+        )
+
+
+def copy_findings(copies: Mapping[str, str], set_aside: Sequence[str], uncounted: Sequence[str]) -> Iterator[str]:
+    """`copies` has the item that each repeats."""
+    if not copies:
+        return
+    pairs = [f"{first} and {copy}" for copy, first in copies.items()]
+    named = "; ".join(pairs[:4]) + f"; and {counted(len(pairs) - 4, 'more pair')}" * (len(pairs) > 4)
+    lead = f"Scores on {named} all but repeat each other: look for a copied column."
+    if set_aside:
+        yield (
+            f"{lead} So that it distorts nothing else, no score, reliability or cut counts {listing(set_aside)}. To "
+            "count an item twice on purpose, give it a weight in `itemlab scale`."
+        )
+    elif len(uncounted) == len(copies):
+        yield lead
+    else:
+        yield f"{lead} Both are counted, which overstates precision: give the copy the role excluded."
+
+
+def subset_findings(subsets: Sequence[Sequence[str]], assumed: str) -> Iterator[str]:
+    if len(subsets) > 1:
+        named = "; ".join(listing(names, 4) for names in subsets[:6]) + "; and more" * (len(subsets) > 6)
+        yield (
+            f"The items fall into {len(subsets)} subsets that no person links, so they are not on one scale: {named}. "
+            f"{assumed}. Compare items or persons only within a subset, or have some persons take items of each."
+        )
+
+
+def few_answer_findings(items: Sequence[str], least: int) -> Iterator[str]:
+    if items:
+        yield (
+            f"Under {least} persons answered {listing(items)}, so little is known of "
+            f"{'it' if len(items) == 1 else 'them'}."
+        )
