@@ -1,5 +1,6 @@
 """Array types and small array helpers that every layer uses."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,13 @@ def sum_by(group: Ints, values: Any, n_groups: int = 0) -> Floats:
 def slices(total: int, size: int) -> list[slice]:
     """Cut `range(total)` into slices of at most `size`."""
     return [slice(first, min(first + size, total)) for first in range(0, total, size)]
+
+
+def aligned(*shape: int) -> Floats:
+    """Zeros that start on a cache line, so that no vector load or store straddles two."""
+    room = np.zeros(math.prod(shape) + 7)
+    first = -room.ctypes.data % 64 // 8
+    return room[first : first + math.prod(shape)].reshape(shape)
 
 
 def ratio(top: Any, bottom: Any) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from itemlab.core.arrays import Floats, Ints, sum_by
+from itemlab.core.arrays import Floats, Ints, aligned, sum_by
 from itemlab.core.pool import n_workers, parallel_map
 from itemlab.irt.curves import Grid, Items
 from itemlab.irt.kernels import curves, persons, tables
@@ -31,9 +31,10 @@ class Likelihood:
             self._kind = layout.population.kind
         self._moments = np.empty((layout.cells.n_persons if layout.population else 0, 3))
         n_patterns, n_q = len(layout.patterns.counts), len(grid.theta)
-        self.prob, self.density, self.counts = np.zeros((3, len(items.owner), grid.n_nodes))
-        self.table = np.ones((n_patterns + 1, n_q))
-        self._lanes = np.empty((len(layout.lanes), n_patterns, n_q))
+        self.prob, self.density, self.counts = aligned(3, len(items.owner), grid.n_nodes)
+        self.table = aligned(n_patterns + 1, n_q)
+        self.table[:] = 1.0
+        self._lanes = aligned(len(layout.lanes), n_patterns, n_q)
         self.mass = self._lanes[0]  # persons expected with each pattern at each ability node
         self._scale, self._log_scale = np.empty((2, n_patterns))
         self.n_z, self.z_weight = grid.n_z[layout.block_testlet + 1], grid.z_weight[layout.block_testlet + 1]
@@ -45,7 +46,7 @@ class Likelihood:
     def _task(self, blocks: Ints) -> tuple[Ints, Ints, Floats, Floats]:
         """Some blocks, their items, and scratch space for them."""
         n_nodes = int(self.n_z[blocks].max()) * len(self.grid.theta)
-        pieces = np.empty((2, np.diff(self.layout.piece_start)[blocks].max() + 2, n_nodes))
+        pieces = aligned(2, int(np.diff(self.layout.piece_start)[blocks].max()) + 2, n_nodes)
         work = np.empty((self.items.n_categories.max() + 1, n_nodes))
         return blocks, np.concatenate([self.layout.items[b] for b in blocks]), pieces, work
 

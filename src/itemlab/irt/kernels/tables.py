@@ -18,28 +18,41 @@ _TINY = 1e-290
 @helper
 def _multiply(source: Floats, rows: Ints, low: int, high: int, offset: int, out: Floats, into: int, m: int) -> None:
     """`out[into]` becomes the product of the rows `rows[low:high] - offset` of `source`."""
-    a, b = source[rows[low] - offset], out[into]
-    if high - low == 1:
+    to, at = np.uint64(into), min(low + 4, high)  # up to four rows in one pass
+    a, last = np.uint64(rows[low] - offset), np.uint64(rows[at - 1] - offset)
+    b, c = np.uint64(rows[min(low + 1, at - 1)] - offset), np.uint64(rows[min(low + 2, at - 1)] - offset)
+    if at - low == 1:
         for node in range(m):
-            b[node] = a[node]
-        return
-    c = source[rows[low + 1] - offset]
-    for node in range(m):
-        b[node] = a[node] * c[node]
-    for at in range(low + 2, high):
-        c = source[rows[at] - offset]
+            out[to, node] = source[a, node]
+    elif at - low == 2:
         for node in range(m):
-            b[node] *= c[node]
+            out[to, node] = source[a, node] * source[b, node]
+    elif at - low == 3:
+        for node in range(m):
+            out[to, node] = source[a, node] * source[b, node] * source[c, node]
+    else:
+        for node in range(m):
+            out[to, node] = source[a, node] * source[b, node] * source[c, node] * source[last, node]
+    for k in range(at, high):
+        a = np.uint64(rows[k] - offset)
+        for node in range(m):
+            out[to, node] *= source[a, node]
 
 
 @helper
 def _spread(source: Floats, row: int, rows: Ints, low: int, high: int, offset: int, out: Floats, m: int) -> None:
     """Add `source[row]` to the rows `rows[low:high] - offset` of `out`."""
-    a = source[row]
-    for at in range(low, high):
-        b = out[rows[at] - offset]
+    a = np.uint64(row)
+    for at in range(low, high - 1, 2):
+        b, c = np.uint64(rows[at] - offset), np.uint64(rows[at + 1] - offset)
         for node in range(m):
-            b[node] += a[node]
+            value = source[a, node]
+            out[b, node] += value
+            out[c, node] += value
+    if (high - low) % 2:
+        b = np.uint64(rows[high - 1] - offset)
+        for node in range(m):
+            out[b, node] += source[a, node]
 
 
 @kernel("i i* i* i* u4* i* u4* i* i* f** f** f** f** f* f* f*** f** f** f**")
