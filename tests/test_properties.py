@@ -1,7 +1,10 @@
 """What must not change a result, on seeded random tests."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
+import pyreadstat
 import pytest
 from polars.testing import assert_frame_equal
 from simulation import simulate
@@ -69,3 +72,47 @@ def test_the_number_of_jobs_changes_no_digit():
     assert one.summary == three.summary
     for name, table in one.tables().items():
         assert table.equals(three.tables()[name]), name
+
+
+BANK = pl.DataFrame({"item": [f"I{k + 1:02d}" for k in range(14)], "a": 1.2, "b": np.linspace(-1, 1, 14)})
+COMMANDS = {
+    "analyze": (itemlab.analyze, ["testlets", "item_stats", "scores"]),
+    "fit": (itemlab.fit_irt, ["parameters", "scores"]),
+    "rasch": (itemlab.fit_rasch, ["item_stats", "scores"]),
+    "dif": (partial(itemlab.dif, groups={"sex": "m"}), ["comparisons"]),
+    "mastery": (itemlab.mastery, ["skills"]),
+    "score": (partial(itemlab.score, calibration=BANK, prior_mean=0, prior_sd=1), ["scores"]),
+}
+KINDS = {
+    "csv": pl.DataFrame.write_csv,
+    "xlsx": pl.DataFrame.write_excel,
+    "parquet": pl.DataFrame.write_parquet,
+    "sav": lambda frame, path: pyreadstat.write_sav(frame.to_pandas(), path),
+    "dta": lambda frame, path: pyreadstat.write_dta(frame.to_pandas(), path),
+}
+
+
+@pytest.mark.parametrize(("seed", "command"), list(enumerate(COMMANDS)))
+def test_order_layout_kind_of_file_and_jobs_change_nothing_in_any_command(tmp_path, seed, command):
+    data, rng = simulate(seed, 500, [0.2, 0.5, 0.8], size=4, alone=2), np.random.default_rng(seed)
+    data.scores[rng.random(data.scores.shape) < 0.04] = np.nan
+    wide = data.wide().with_columns(sex=pl.Series(rng.choice(["m", "f"], 500)))
+    items, (function, tables) = data.items(skill=list("ab") * 7), COMMANDS[command]
+
+    def run(source, jobs=1):
+        reads_itself = {"items": items} if command == "score" else {}
+        result = function(source if reads_itself else itemlab.read_responses(source, items), jobs=jobs, **reads_itself)
+        found = [getattr(result, name).select(pl.exclude("note")) for name in tables]
+        return [own.sort("person") if "person" in own else own for own in found]
+
+    expected, columns = run(wide), rng.permutation(wide.columns).tolist()
+    long = wide.unpivot(index=["person", "sex"], variable_name="item", value_name="score")
+    exactly = [run(wide, jobs=3), run(wide[columns]), run(long), run(long.drop_nulls().sort("person"))]
+    for ending, write in KINDS.items():
+        write(wide, path := tmp_path / f"r.{ending}")
+        exactly.append(run(path))
+    for found in exactly:
+        assert all(map(pl.DataFrame.equals, found, expected))
+    for source in wide, long:
+        for one, other in zip(run(source.sample(fraction=1, shuffle=True, seed=seed)), expected, strict=True):
+            assert_frame_equal(one, other, abs_tol=1e-3, rel_tol=1e-3)
