@@ -8,7 +8,7 @@ import polars as pl
 
 from itemlab.core.arrays import Floats
 from itemlab.core.errors import InputError, counted, listing
-from itemlab.data.features import label_column, typed_column
+from itemlab.data.columns import label_column, typed_column
 from itemlab.data.responses import Responses
 from itemlab.data.table import fold
 from itemlab.irt.population import Population

@@ -8,7 +8,7 @@ import polars as pl
 from itemlab.api._provenance import require_responses
 from itemlab.core.arrays import Flags
 from itemlab.core.errors import InputError, counted
-from itemlab.data.features import label_column, typed_column
+from itemlab.data.columns import label_column, typed_column
 from itemlab.data.responses import Responses
 from itemlab.data.survey import Survey
 

@@ -28,8 +28,9 @@ from itemlab.core.errors import InputError, counted
 from itemlab.core.pool import workers
 from itemlab.core.progress import announce
 from itemlab.core.tables import plain, table, tables_of
-from itemlab.data.attributes import Attributes, read_item_sheet, read_passage_sheet, roles_of, unavailable
+from itemlab.data.attributes import Attributes
 from itemlab.data.blueprint import Rule, Target, read_blueprint
+from itemlab.data.pool_sheets import read_item_sheet, read_passage_sheet, roles_of, unavailable
 from itemlab.data.predictions import read_predictions
 from itemlab.data.table import Origin, Source
 from itemlab.report.assembly_page import assembly_findings, assembly_page

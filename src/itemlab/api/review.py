@@ -15,7 +15,7 @@ from itemlab.api._result import Result
 from itemlab.core.errors import InputError
 from itemlab.core.output import MANIFEST, digest
 from itemlab.core.tables import plain
-from itemlab.data.features import match_key
+from itemlab.data.columns import match_key
 from itemlab.data.item_map import ItemMap, read_item_map
 from itemlab.data.passages import read_passages
 from itemlab.data.reviews import DECISIONS, read_criteria, read_decisions, read_flagged

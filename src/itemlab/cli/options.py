@@ -26,7 +26,6 @@ ModelName = Annotated[Literal["rasch", "2pl", "3pl", "graded", "1pno", "2pno", "
 PriorName = Annotated[Literal["weak", "none"], Parameter(help="Weak priors keep every estimate finite.")]
 Weight = Annotated[str | None, Parameter(help="The column of the persons' sampling weights.")]
 Cluster = Annotated[str | None, Parameter(help="The column of the units that were sampled, such as schools.")]
-Codes = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)]
 
 
 @Parameter(name="*", group="Reading")
@@ -34,14 +33,10 @@ Codes = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_def
 class Counting:
     blank: Literal["wrong", "missing"] | None = None
     """How a blank on a presented item counts. By default: wrong if the item is keyed, missing if it is scored."""
-    omitted: Codes = ()
-    """A code that is scored wrong. May be repeated."""
-    missing: Codes = ()
-    """A code that is left out. May be repeated."""
-    not_reached: Codes = ()
-    """A code for an item that the person did not get to. May be repeated."""
-    not_presented: Codes = ()
-    """A code for an item that the person was not given, which is never scored. May be repeated."""
+    omitted: """A code that is scored wrong. May be repeated."""
+    missing: """A code that is left out. May be repeated."""
+    not_reached: """A code for an item that the person did not get to. May be repeated."""
+    not_presented: """A code for an item that the person was not given, which is never scored. May be repeated."""
     not_reached_as: Literal["wrong", "missing"] | None = None
     """How that code, and blanks after a person's last answer, count. By default: wrong, and as any other blank."""
 

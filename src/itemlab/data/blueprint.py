@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from itemlab.core.errors import InputError, listing
+from itemlab.data.columns import number
 from itemlab.data.item_map import token
-from itemlab.data.parameter_table import number
 from itemlab.data.table import Origin, Source, Table, fold_name, read_table
 
 MOST_RULES = 5_000

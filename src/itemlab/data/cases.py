@@ -9,19 +9,9 @@ import polars as pl
 
 from itemlab.core.arrays import Flags, Floats, Ints
 from itemlab.core.errors import InputError, listing
+from itemlab.data.columns import label_column, match_key, typed_column, unguarded
 from itemlab.data.earlier import EstimatedSds
-from itemlab.data.features import (
-    ID_COLUMNS,
-    TESTLET_COLUMNS,
-    aligned,
-    label_column,
-    match_key,
-    named_columns,
-    strangers,
-    testlet_names,
-    typed_column,
-    unguarded,
-)
+from itemlab.data.features import ID_COLUMNS, TESTLET_COLUMNS, aligned, named_columns, strangers, testlet_names
 from itemlab.data.item_map import token
 from itemlab.data.table import Source, Table, fold_name, read_table
 

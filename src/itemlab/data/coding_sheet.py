@@ -8,7 +8,8 @@ import polars as pl
 
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.data.catalogue import CODES, Code
-from itemlab.data.features import label_column, match_key, named_columns, read_by_testlet, testlet_names, unguarded
+from itemlab.data.columns import label_column, match_key, unguarded
+from itemlab.data.features import named_columns, read_by_testlet, testlet_names
 from itemlab.data.item_map import token
 from itemlab.data.table import Origin, Source, Table, fold_name
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from itemlab.core.errors import InputError, listing
 from itemlab.data.blueprint import NOTE_COLUMNS, as_source
+from itemlab.data.columns import number
 from itemlab.data.item_map import MOST_ITEMS
-from itemlab.data.parameter_table import number
 from itemlab.data.table import Origin, Source, fold_name, read_table
 
 # column: its default, its least and its greatest value, and whether it is a whole number

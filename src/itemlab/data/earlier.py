@@ -10,7 +10,7 @@ import polars as pl
 
 from itemlab.core.errors import InputError
 from itemlab.core.output import MANIFEST
-from itemlab.data.features import typed_column, unguarded
+from itemlab.data.columns import typed_column, unguarded
 from itemlab.data.saved import parse_json, read_text
 from itemlab.data.table import Origin, Source, Table, read_table
 

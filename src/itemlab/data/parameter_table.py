@@ -1,13 +1,13 @@
 """Item parameters as other programs table them: a row per item, or the rows of a `parameters.csv`."""
 
-import math
 import re
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from itemlab.core.errors import InputError, listing
-from itemlab.data.item_map import ITEM_COLUMNS, ItemMap, read_item_map, token
+from itemlab.data.columns import number
+from itemlab.data.item_map import ITEM_COLUMNS, ItemMap, read_item_map
 from itemlab.data.names import refuse_totals
 from itemlab.data.table import Origin, Source, Table, fold, fold_name, read_table
 
@@ -64,19 +64,6 @@ class Parameters:
     items: dict[str, Stated]  # by their names in the map
     testlet_sd: dict[str, float]
     ability_sd: float | None = None
-
-
-def number(text: str | None, place: str, what: str) -> float | None:
-    """None for a blank. A decimal comma is a point."""
-    if not token(text):
-        return None
-    try:
-        value = float(token(text).replace(",", "."))
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise InputError(f"{place}: {what} is {text}, which is not a number. Correct it.")
-    return value
 
 
 def map_of(names: list[str], origin: Origin) -> ItemMap:

@@ -9,7 +9,8 @@ from pathlib import Path
 import polars as pl
 
 from itemlab.core.errors import InputError, listing
-from itemlab.data.features import match_key, named_columns, read_by_testlet, testlet_names, typed_column, unguarded
+from itemlab.data.columns import match_key, typed_column, unguarded
+from itemlab.data.features import named_columns, read_by_testlet, testlet_names
 from itemlab.data.saved import read_utf8
 from itemlab.data.table import Origin, Source, Table, fold_name, unreadable
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from itemlab.core.errors import InputError, listing
+from itemlab.data.columns import match_key, typed_column
 from itemlab.data.earlier import summary_beside
-from itemlab.data.features import match_key, read_by_testlet, testlet_names, typed_column
+from itemlab.data.features import read_by_testlet, testlet_names
 from itemlab.data.table import Origin, Source
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from itemlab.core.errors import InputError, counted, listing
-from itemlab.data.features import unguarded
+from itemlab.data.columns import unguarded
 from itemlab.data.labels import label_key, natural
 from itemlab.data.records import Records, read_records
 from itemlab.data.saved import read_utf8

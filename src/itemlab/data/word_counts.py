@@ -10,7 +10,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from itemlab.core.errors import InputError
-from itemlab.data.features import typed_column
+from itemlab.data.columns import typed_column
 from itemlab.data.saved import read_utf8
 from itemlab.data.table import Origin, Source, fold_name, is_binary, read_table
 

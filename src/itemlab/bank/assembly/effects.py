@@ -8,7 +8,7 @@ import numpy as np
 from itemlab.bank.assembly.pool import Pool
 from itemlab.bank.entry import Entry
 from itemlab.core.errors import InputError
-from itemlab.data.features import match_key
+from itemlab.data.columns import match_key
 from itemlab.data.predictions import PredictedSds
 from itemlab.irt.model import Model
 
