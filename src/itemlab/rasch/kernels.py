@@ -327,41 +327,6 @@ def draw(
                 drawn[at] += left > 0
 
 
-@kernel("i* u4* i* f* f* f* f* f**")
-def add_standardised(
-    start: Ints,
-    values: Ints,
-    column: Ints,
-    weight: Floats,
-    residual: Floats,
-    variance: Floats,
-    totals: Floats,
-    out: Floats,
-) -> None:
-    """Add up the weighted standardised residuals in `totals`, and their products in the lower triangle of `out`."""
-    z, own, n = np.empty(len(totals)), np.empty(len(totals), np.uint32), np.uint64(0)
-    for person in range(len(weight)):
-        for j, value in enumerate(values[start[person] : start[person + 1]]):
-            own[j], z[j] = column[value], residual[n] / math.sqrt(variance[n])
-            row, share = own[j], weight[person] * z[j]
-            totals[row] += share
-            for k in range(j + 1):
-                out[row, own[k]] += share * z[k]
-            n += np.uint64(1)
-
-
-@kernel("i* u4* i* f* f* f* f**")
-def spread_standardised(
-    start: Ints, values: Ints, column: Ints, root: Floats, residual: Floats, variance: Floats, out: Floats
-) -> None:
-    """Write the standardised residuals, times each person's `root`, into a persons-by-items matrix."""
-    n = np.uint64(0)
-    for person in range(len(root)):
-        for at in range(np.uint64(start[person]), np.uint64(start[person + 1])):
-            out[person, np.uint64(column[values[at]])] = root[person] * residual[n] / math.sqrt(variance[n])
-            n += np.uint64(1)
-
-
 @kernel("i* u4* f** f** f** f**")
 def cross_sums(start: Ints, values: Ints, of_value: Floats, of_row: Floats, by_row: Floats, by_value: Floats) -> None:
     """Sum the six columns of `of_value` over each row, and the three of `of_row` over each value."""

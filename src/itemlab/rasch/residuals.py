@@ -7,9 +7,10 @@ import numpy as np
 from scipy import linalg
 from scipy.special import stdtrit
 
+from itemlab.classical.cross_products import cross_products
 from itemlab.classical.pair_sums import correlation_features, pair_counts, pair_sums
 from itemlab.core.arrays import Floats, Ints, correlation, ratio, starts, sum_by
-from itemlab.core.pool import parallel_map, parallel_stream
+from itemlab.core.pool import parallel_map
 from itemlab.data.cells import Cells
 from itemlab.data.rows import Rows
 from itemlab.rasch import kernels
@@ -17,7 +18,6 @@ from itemlab.rasch.fit import zstd
 from itemlab.rasch.jml import Solution, calibrate
 from itemlab.rasch.scales import Inestimable
 
-_DENSE = 0.2  # the share of cells filled from which a matrix product is faster than a loop over pairs
 _MOST_TO_HOLD_TWICE = 10_000_000  # responses; larger data are simulated one set at a time, with all threads on it
 
 
@@ -30,15 +30,16 @@ class Residuals:
         self.theta, self._owner = solution.theta[self.persons], self.items[self.cells.category_item]
         self._chosen = solution.scales.chosen[solution.design.cells.categories_of(self.items)]
 
-    def _rows(self, first: int, last: int) -> tuple[Ints, Ints]:
-        return self.cells.rows.start[first : last + 1], self.cells.rows.values
-
     def of(self, first: int, last: int) -> Floats:
         """The residual and the variance of each response of these persons, as two rows."""
-        start, values = self._rows(first, last)
+        start, values = self.cells.rows.start[first : last + 1], self.cells.rows.values
         out, items = np.empty((2, start[-1] - start[0])), (self._owner, self._chosen)
         kernels.residuals(*self.solution.curves.arguments, start, values, *items, self.theta[first:last], *out)
         return out
+
+    def _standardised(self, first: int, last: int) -> Floats:
+        residual, variance = self.of(first, last)
+        return np.divide(residual, np.sqrt(variance, out=variance), out=residual)
 
     def redrawn(self, ability: Floats, rng: np.random.Generator) -> Cells:
         """New answers to the same items by the same persons, as the model makes them at these abilities."""
@@ -60,7 +61,7 @@ class Residuals:
     def components(self, most: int) -> tuple[Floats, Floats]:
         """Eigenvalues, in items, and loadings of the standardised residuals' correlations. A blank counts as 0."""
         n_items, n = len(self.items), self.cells.weight.sum()
-        totals, products = self._standardised_sums()
+        totals, products = cross_products(self.cells, self._standardised)
         squares = np.diag(products)
         matrix = np.nan_to_num(correlation(n, totals[:, None], totals, squares[:, None], squares, products))
         np.fill_diagonal(matrix, 1.0)
@@ -70,32 +71,11 @@ class Residuals:
             vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))]
         )
 
-    def _standardised_sums(self) -> tuple[Floats, Floats]:
-        """By item, and of the products by pair."""
-        cells, n_items = self.cells, len(self.items)
-        totals, products = np.zeros(n_items), np.zeros((n_items, n_items))
-        if len(cells.rows.values) < _DENSE * n_items * cells.n_persons:
-            for first, last in cells.rows.slabs():
-                own = *self._rows(first, last), cells.category_item, cells.weight[first:last], *self.of(first, last)
-                kernels.add_standardised(*own, totals, products)
-            return totals, products + np.tril(products, -1).T
-
-        def multiply(slab: tuple[int, int]) -> tuple[Floats, Floats]:
-            root, z = np.sqrt(cells.weight[slice(*slab)]), np.zeros((slab[1] - slab[0], n_items))
-            kernels.spread_standardised(*self._rows(*slab), cells.category_item, root, *self.of(*slab), z)
-            return root @ z, z.T @ z
-
-        for own_totals, own_products in parallel_stream(multiply, cells.rows.slabs()):
-            totals += own_totals
-            products += own_products
-        return totals, products
-
     def pairs(self, *, standardised: bool) -> tuple[Floats, Floats]:
         """For all pairs in order: their persons, and the correlation of their residuals."""
 
         def features(first: int, last: int) -> tuple[Floats, Floats]:
-            residual, variance = self.of(first, last)
-            return correlation_features(residual / np.sqrt(variance) if standardised else residual)
+            return correlation_features(self._standardised(first, last) if standardised else self.of(first, last)[0])
 
         sums = pair_sums(self.cells, features)
         return pair_counts(self.cells, sums[:, 0]), correlation(*sums.T)

@@ -1,0 +1,63 @@
+"""Sums of products of one value for each response, with 0 for a blank, in time that follows the pairs seen."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from itemlab.core.arrays import Floats, Ints
+from itemlab.core.jit import kernel
+from itemlab.core.pool import parallel_stream
+from itemlab.data.cells import Cells
+
+_DENSE = 0.2  # the share of cells filled from which a matrix product is faster than a loop over pairs
+
+
+def cross_products(cells: Cells, values: Callable[[int, int], Floats]) -> tuple[Floats, Floats]:
+    """The sum for each item, and that of the products for each two. Persons count by their weights.
+
+    `values(first, last)` gives those of these persons' responses, in order.
+    """
+    rows, n_items = cells.rows, cells.n_items
+    totals, products = np.zeros(n_items), np.zeros((n_items, n_items))
+
+    def responses(first: int, last: int) -> tuple[Ints, Ints, Ints, Floats]:
+        return rows.start[first : last + 1], rows.values, cells.category_item, values(first, last)
+
+    if len(rows.values) < _DENSE * n_items * cells.n_persons:
+        for first, last in rows.slabs():
+            _add(*responses(first, last), cells.weight[first:last], totals, products)
+        products += np.tril(products, -1).T
+        return totals, products
+
+    def multiply(slab: tuple[int, int]) -> tuple[Floats, Floats]:
+        root, matrix = np.sqrt(cells.weight[slice(*slab)]), np.zeros((slab[1] - slab[0], n_items))
+        _spread(*responses(*slab), root, matrix)
+        return root @ matrix, matrix.T @ matrix
+
+    for own_totals, own_products in parallel_stream(multiply, rows.slabs()):
+        totals += own_totals
+        products += own_products
+    return totals, products
+
+
+@kernel("i* u4* i* f* f* f* f**")
+def _add(
+    start: Ints, categories: Ints, owner: Ints, values: Floats, weight: Floats, totals: Floats, out: Floats
+) -> None:
+    """Fills the lower triangle of `out`."""
+    items = np.empty(len(totals), np.uint32)
+    for person in range(len(weight)):
+        own = values[start[person] - start[0] :]
+        for j, category in enumerate(categories[start[person] : start[person + 1]]):
+            items[j], share = owner[category], weight[person] * own[j]
+            totals[items[j]] += share
+            for k in range(j + 1):
+                out[items[j], items[k]] += share * own[k]
+
+
+@kernel("i* u4* i* f* f* f**")
+def _spread(start: Ints, categories: Ints, owner: Ints, values: Floats, factor: Floats, out: Floats) -> None:
+    first = np.uint64(start[0])
+    for person in range(len(factor)):
+        for at in range(np.uint64(start[person]), np.uint64(start[person + 1])):
+            out[person, np.uint64(owner[categories[at]])] = factor[person] * values[at - first]
