@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import itemlab
+from itemlab.cli.lists import Repeated
 from itemlab.cli.terminal import say
 from itemlab.core.progress import announce
 
@@ -33,10 +34,14 @@ Cluster = Annotated[str | None, Parameter(help="The column of the units that wer
 class Counting:
     blank: Literal["wrong", "missing"] | None = None
     """How a blank on a presented item counts. By default: wrong if the item is keyed, missing if it is scored."""
-    omitted: """A code that is scored wrong. May be repeated."""
-    missing: """A code that is left out. May be repeated."""
-    not_reached: """A code for an item that the person did not get to. May be repeated."""
-    not_presented: """A code for an item that the person was not given, which is never scored. May be repeated."""
+    omitted: Repeated = ()
+    """A code that is scored wrong. May be repeated."""
+    missing: Repeated = ()
+    """A code that is left out. May be repeated."""
+    not_reached: Repeated = ()
+    """A code for an item that the person did not get to. May be repeated."""
+    not_presented: Repeated = ()
+    """A code for an item that the person was not given, which is never scored. May be repeated."""
     not_reached_as: Literal["wrong", "missing"] | None = None
     """How that code, and blanks after a person's last answer, count. By default: wrong, and as any other blank."""
 
