@@ -80,6 +80,19 @@ def test_large_dif_against_a_small_group_is_flagged_though_r2_misses_it():
         assert np.average(fitted, weights=own["n"]) == pytest.approx(row[f"mean_{group}"], abs=0.01)
 
 
+@pytest.mark.parametrize("match", ["total", "ability"])
+def test_a_copied_item_is_named_and_changes_no_other_result(match):
+    test, group = two_groups(4, 700, harder={5: 1.0})
+    test.scores[:, -1] = test.scores[:, 0]
+    copied = study(test, group, match=match)
+    assert any(f"I01 and {test.names[-1]} all but repeat" in finding for finding in copied.summary["findings"])
+    test.scores[:, -1] = np.nan
+    clean = study(test, group, match=match)
+    for column in "mh_delta", "chi2_combined":
+        np.testing.assert_allclose(copied.comparisons[column][:-1], clean.comparisons[column][:-1], atol=1e-6)
+    np.testing.assert_allclose(copied.passages["shift"], clean.passages["shift"], atol=1e-6)
+
+
 def test_crossing_curves_are_put_in_words():
     test, group = two_groups(2, 2000, gap=0)
     test.scores[:, 0] = np.random.default_rng(0).logistic(size=4000) < np.where(group == "focal", 2.5, 0.3) * test.theta

@@ -5,12 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from itemlab.api._checks import Checks
 from itemlab.core.arrays import Flags, Ints
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.core.progress import announce
 from itemlab.data.groups import Grouping
 from itemlab.data.responses import Responses
 from itemlab.irt.model import Model
+from itemlab.irt.priors import PriorChoice
 from itemlab.validity.dif.ability import LEAST_ITEMS, GroupFit, Scale, ability_matches, scales_of
 from itemlab.validity.dif.comparisons import Comparisons, compare_groups
 from itemlab.validity.dif.matching import Subject, column_matches, subjects_of, total_matches, totals_compare
@@ -34,8 +36,13 @@ class Study:
         return subjects_of(self.responses)
 
     @cached_property
+    def checks(self) -> Checks:
+        """In its responses a copied item does not count, so that no matching score or model rests on one."""
+        return Checks.for_model(self.responses, self.model, PriorChoice())
+
+    @cached_property
     def scales(self) -> list[Scale]:
-        scales = scales_of(self.responses, self.subjects)
+        scales = scales_of(self.checks.responses, self.subjects)
         if short := [scale.name for scale in scales if len(scale.counting) < LEAST_ITEMS]:
             self.notes.append(
                 f"No ability could be estimated for {listing(short)}: fewer than {LEAST_ITEMS} linked "
@@ -78,7 +85,7 @@ class Study:
         self._fits.pop(grouping.variable, None)
 
     def whole_fits(self, grouping: Grouping) -> list[GroupFit]:
-        """With the field-test items too."""
+        """With the field-test items too, unless they are copies."""
         fits, cells = [], self.responses.cells
         for own in self.operational_fits(grouping):
             if len(own.items) == len(own.scale.items):
@@ -86,6 +93,7 @@ class Study:
                 continue
             answered = cells.rows.take(own.fit.sample.persons).counts(len(cells.category_item))
             varies = np.bincount(cells.category_item, answered > 0, cells.n_items) > 1
+            varies &= ~np.isin(self.responses.item_map.names, self.checks.uncalibrated)
             items = own.scale.items[varies[own.scale.items]]
             fits.append(own if len(items) == len(own.items) else self.fit(own.scale, items, grouping, own))
         return fits
@@ -139,7 +147,7 @@ class Study:
 
     def _matches(self, grouping: Grouping, match: str, dropped: Flags) -> list[Match]:
         if match == "total":
-            return total_matches(self.responses, self.subjects, dropped)
+            return total_matches(self.checks.responses, self.subjects, dropped)
         if not self.scales:
             raise InputError(
                 f"Matching on ability needs {LEAST_ITEMS} operational items that vary and that persons link. "

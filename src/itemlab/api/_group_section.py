@@ -36,5 +36,6 @@ def group_section(responses: Responses, groups: Mapping[str, object], model: str
     findings = [
         f"DIF: {finding}".replace(" --exclusions none", " itemlab dif --exclusions none")
         for finding in study.summary["findings"]
+        if finding not in study.summary["data_findings"]  # the analysis has those already
     ]
     return GroupSection(tables, study.summary, findings, lay_out(study.sections()))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from itemlab.api._checks import require_persons
 from itemlab.api._dif_study import Study
 from itemlab.api._provenance import provenance, require_responses
 from itemlab.api._result import Result
@@ -30,7 +31,7 @@ from itemlab.report.dif_sections import dif_sections
 from itemlab.report.folder import Output
 from itemlab.validity.dif.comparisons import EXCLUSIONS, Comparisons, comparison_table
 from itemlab.validity.dif.curves import curve_table
-from itemlab.validity.dif.passages import passage_tables
+from itemlab.validity.dif.passage_tables import passage_tables
 from itemlab.validity.dif.tallies import tallies
 from itemlab.validity.subtotals import BLANK, tidy
 
@@ -184,6 +185,7 @@ class Dif(Result):
             "subjects": [subject.name for subject in study.subjects if subject.name],
             "purified": study.purified,
             "notes": study.notes,
+            "data_findings": study.checks.findings(None),  # unlinked subsets have a scale each
         }
         return plain(summary | {"findings": dif_findings(tables, summary)})
 
@@ -250,6 +252,7 @@ def dif(
         Threads; all cores by default. The number changes no digit.
     """
     require_responses(responses, seed)
+    require_persons(responses)
     responses = with_survey(responses, weight, cluster)
     one_of("exclusions", exclusions, EXCLUSIONS)
     if not isinstance(groups, Mapping) or not groups:

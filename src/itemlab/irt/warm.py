@@ -6,7 +6,6 @@ The sums run over an item's categories or, in a testlet, over its patterns with 
 from functools import reduce
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
 
 from itemlab.core.arrays import Floats
 from itemlab.data.rows import Rows, find_patterns
@@ -21,6 +20,8 @@ class Warm:
     """What is worked out for some of a testlet's items is kept for other persons who answered just those."""
 
     def __init__(self, known: KnownItems) -> None:
+        from scipy.interpolate import make_interp_spline  # slow to import, and no other method needs it
+
         self.known, theta = known, known.wide.theta
         self._coarse = theta[::3]  # a testlet's effect smooths its curves
         self._refine = make_interp_spline(self._coarse, np.eye(len(self._coarse)), k=7)(theta).T

@@ -66,4 +66,4 @@ def dif_findings(tables: Tables, summary: Mapping[str, Any]) -> list[str]:
             f"Separation: in {counted(n_separated, 'comparison')} a logistic model predicts some responses "
             "perfectly, and has no coefficients."
         )
-    return findings + summary["notes"]
+    return findings + summary["notes"] + summary["data_findings"]

@@ -45,7 +45,7 @@ def is_english(passage: Tagged) -> bool:
     """Names and single letters say nothing either way."""
     words = [word.text for own in passage for word in own if len(word.text) > 1 and not word.text[0].isupper()]
     words = [word for word in words if word.isalpha()]
-    return sum(map(is_common(), words)) >= _ENGLISH * len(words)
+    return sum(map(is_common, words)) >= _ENGLISH * len(words)
 
 
 def _linguistic(passage: Tagged, popularity: list[float]) -> dict[str, float | None]:

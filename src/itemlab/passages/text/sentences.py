@@ -96,7 +96,7 @@ def _is_bare_list(lines: list[str]) -> bool:
 def _rejoined(before: str, line: str) -> str:
     """A hyphen at a line's end either breaks a word or is part of it."""
     word = before.rpartition(" ")[2][:-1] + re.split(r"\W", line, maxsplit=1)[0]
-    return (before[:-1] if is_common()(word.lower()) else before) + line
+    return (before[:-1] if is_common(word.lower()) else before) + line
 
 
 def _at_lead_ins(sentence: str) -> Iterator[str]:

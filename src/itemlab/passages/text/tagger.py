@@ -1,7 +1,6 @@
 """Words, and their parts of speech."""
 
 import re
-from collections.abc import Callable
 from functools import cache, lru_cache
 from importlib.metadata import version
 from importlib.resources import files
@@ -47,9 +46,9 @@ def _tagger() -> Any:
     return tagger
 
 
-def is_common() -> Callable[[str], bool]:
-    """A test for whether a word, in lower case, is in the tagger's English vocabulary."""
-    return _tagger().cache.__contains__
+def is_common(word: str) -> bool:
+    """Whether a word, in lower case, is in the tagger's English vocabulary."""
+    return word in _tagger().cache
 
 
 def tag(sentence: str) -> list[Word]:

@@ -13,7 +13,7 @@ from itemlab.core.tables import labels, q_values, table
 from itemlab.data.cells import Cells
 from itemlab.data.groups import Grouping
 from itemlab.data.item_map import ItemMap
-from itemlab.validity.dif import kernels, sandwich, statistics
+from itemlab.validity.dif import kernels, logistic, sandwich, statistics
 from itemlab.validity.dif.tabulation import Match, Tabulation
 
 EXCLUSIONS = ("dlm", "none")
@@ -83,7 +83,7 @@ def compare_groups(
     responders = {own: sandwich.Responders.of(cells, own) for own in tabulations if cells.survey}
     focal += 1
 
-    strata, fits = np.zeros((len(item), kernels.N_STRATIFIED)), np.full((len(item), kernels.N_REGRESSED), np.nan)
+    strata, fits = np.zeros((len(item), kernels.N_STRATIFIED)), np.full((len(item), logistic.N_REGRESSED), np.nan)
     intercepts = np.full((len(item), cells.n_categories.max()), np.nan)
 
     def test(task: tuple[Tabulation, Ints]) -> None:
@@ -93,7 +93,7 @@ def compare_groups(
         models = np.zeros((len(at) * (errors is not None), 2, widest + 3, widest + 2))
         out = strata[at], fits[at], intercepts[at]
         kernels.stratify(pairs, own.category_score, own.cell_key, own.counts, own.stratum, out[0])
-        kernels.regress(pairs, own.cell_key, own.counts, own.value, *out[1:], models)
+        logistic.regress(pairs, own.cell_key, own.counts, own.value, *out[1:], models)
         strata[at], fits[at], intercepts[at] = out
         if errors is not None:
             for k, row, fitted in zip(at, rows, models, strict=True):
@@ -147,8 +147,8 @@ def comparison_table(compared: Comparisons, cells: Cells, item_map: ItemMap) -> 
     names, found, reason = compared.grouping.names, compared.found, compared.reason.ravel()
     item, focal = np.divmod(np.arange(len(reason)), len(names) - 1)
     focal, tested = focal + 1, reason < 0
-    status = compared.fits[:, kernels.STATUS : kernels.STATUS + 3]
-    odd = [found["separation"], (status == kernels.FAILED).any(axis=1), np.isnan(status[:, 2]), found["ets_class"] < 0]
+    status = compared.fits[:, logistic.STATUS : logistic.STATUS + 3]
+    odd = [found["separation"], (status == logistic.FAILED).any(axis=1), np.isnan(status[:, 2]), found["ets_class"] < 0]
     odd.append(np.isnan(found["mh_delta"]) & (cells.n_categories[item[tested]] == 2))
     columns = {
         name: labels("ABC", values) if name.startswith(("ets", "zt", "jg")) else values

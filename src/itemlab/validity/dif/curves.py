@@ -7,7 +7,7 @@ import polars as pl
 from scipy.special import expit
 
 from itemlab.core.arrays import Floats, Ints, sum_by
-from itemlab.validity.dif import kernels
+from itemlab.validity.dif import logistic
 from itemlab.validity.dif.comparisons import Comparisons
 from itemlab.validity.suppression import LEAST_PERSONS
 
@@ -45,10 +45,10 @@ def curve_table(compared: Comparisons, item_names: Sequence[str]) -> pl.DataFram
                 size, weight = sum_by(band, n), counts.sum(axis=1)
                 x, y = (sum_by(band, total) / sum_by(band, weight) for total in (weight * values, counts @ scores))
                 rows += [(*key, *point, None) for point in zip(x.tolist(), map(int, size), y.tolist(), strict=True)]
-                if not np.isnan(fit[kernels.M2_SLOPE]):
+                if not np.isnan(fit[logistic.M2_SLOPE]):
                     line: Floats = np.linspace(x[0], x[-1], _LINE_POINTS)
-                    eta = fit[kernels.M2_SLOPE] * line + g * (
-                        fit[kernels.M2_GROUP] + fit[kernels.M2_INTERACTION] * line
+                    eta = fit[logistic.M2_SLOPE] * line + g * (
+                        fit[logistic.M2_GROUP] + fit[logistic.M2_INTERACTION] * line
                     )
                     mean = scores[used[0]] + expit(eta[:, None] + intercepts[used[1:]]) @ np.diff(scores[used])
                     rows += [(*key, a, None, None, b) for a, b in zip(line.tolist(), mean.tolist(), strict=True)]
@@ -57,10 +57,8 @@ def curve_table(compared: Comparisons, item_names: Sequence[str]) -> pl.DataFram
 
 def _bands(n: Ints) -> Ints:
     """Join neighbouring scores until each band has enough persons."""
-    total, band, first = np.cumsum(n), np.zeros(len(n), np.int64), 0
+    total, band, before = np.cumsum(n), np.zeros(len(n), np.int64), 0
     enough = max(LEAST_PERSONS, total[-1] // (2 * _MOST_POINTS))
-    while (first := np.searchsorted(total, (total[first - 1] if first else 0) + enough) + 1) < len(n):  # type: ignore[assignment]
-        if total[-1] - total[first - 1] < enough:
-            break
-        band[first] = 1
+    while (last := np.searchsorted(total, before + enough)) < len(n) and total[-1] - total[last] >= enough:
+        band[last + 1], before = 1, total[last]
     return np.cumsum(band)

@@ -4,26 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 from scipy.special import ndtri, stdtrit
 
 from itemlab.core.arrays import Flags, Floats, Ints, members
-from itemlab.core.tables import labels, q_values, table
 from itemlab.data.responses import Responses
 from itemlab.irt.profile import Z_95
 from itemlab.validity.dif.ability import LEAST_GROUP, GroupFit
 from itemlab.validity.dif.anchor import Anchored, choose_free
-from itemlab.validity.dif.comparisons import LEAST_FOCAL, Comparisons
 from itemlab.validity.dif.gross import by_group
-from itemlab.validity.dif.sandwich import LEAST_DF, TOO_FEW_CLUSTERS, degrees_of_freedom
+from itemlab.validity.dif.sandwich import LEAST_DF, degrees_of_freedom
 from itemlab.validity.dif.shifts import Shifts
-from itemlab.validity.dif.statistics import ALPHA, p_value
-
-_VAGUE = 2.5  # logits; with such an error the data say nothing of a shift
+from itemlab.validity.dif.statistics import ALPHA
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Found:
+class FoundShifts:
     """Shifts in logits, positive in favour of the focal group. The arrays' last axis is the focal group.
 
     The persons in no group come last. They may be shifted too, and would otherwise count as the reference group.
@@ -35,12 +30,12 @@ class Found:
     df: Floats  # [testlet, focal], of a survey sample's errors; else infinite
 
 
-def _reach(df: Floats) -> Floats:
+def interval_reach(df: Floats) -> Floats:
     """Half of a 95% interval, in errors."""
     return np.where(np.isfinite(df), stdtrit(df, 0.975), Z_95)
 
 
-def estimate_shifts(responses: Responses, fitted: GroupFit, suspect: Flags, out: Found) -> None:
+def estimate_shifts(responses: Responses, fitted: GroupFit, suspect: Flags, out: FoundShifts) -> None:
     """Fill `out` for one scale. `suspect` marks, by item and focal group, what the item-level tests flagged.
 
     The anchor is the operational items, less the passages and suspect items that prove to be shifted.
@@ -115,7 +110,7 @@ def estimate_shifts(responses: Responses, fitted: GroupFit, suspect: Flags, out:
                 shift, se = anchored.estimates(np.append(whole, k), apart)
             at = np.searchsorted(group[whole], group[k])
             out.item[:, fitted.items[item[k]], group[k]] = shift[-1], se[-1], shift[at], se[at]
-            if abs(shift[-1]) > _reach(shift_df[k]) * se[-1]:
+            if abs(shift[-1]) > interval_reach(shift_df[k]) * se[-1]:
                 singled.append(k)
         shift, se = anchored.estimates(np.append(whole, singled).astype(np.int64), own[:0])
         out.passage[2][where], out.passage[3][where] = shift[: len(whole)], se[: len(whole)]
@@ -125,9 +120,8 @@ def _search(
     model: Shifts, group: Ints, free: Ints, forced: Ints, threshold: Floats, allows: Callable[[list[int], int], bool]
 ) -> Ints:
     """Choose the free shifts on the quadratic model, make it exact there, and choose again until they stay the same."""
-    if not model.large and not len(
-        free
-    ):  # a large shift distorts the first quadratic model, so start from the steepest one
+    # A large shift distorts the first quadratic model, so start from the steepest one.
+    if not model.large and not len(free):
         chi2 = model.score**2 / np.abs(model.alone)
         chi2[np.diag(model.information) < 0.05 * np.abs(model.alone)] += 1e9  # a saddle: the slopes took the shift up
         tops = [int(own[chi2[own].argmax()]) for own in members(group, group.max() + 1) if len(own)]
@@ -139,91 +133,3 @@ def _search(
             break
         model.free(free)
     return free
-
-
-def passage_tables(
-    responses: Responses, compared: Comparisons, fits: list[GroupFit], exclusions: str
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A row for each testlet and focal group, and one for each flagged comparison."""
-    item_map, names, suspect = responses.item_map, compared.grouping.names, compared.flagged
-    n_testlets, n_focal = len(item_map.testlets), len(names) - 1
-    found = Found(
-        np.full((4, n_testlets, len(names)), np.nan),
-        np.full((4, len(suspect), len(names)), np.nan),
-        np.zeros(len(names), bool),
-        np.full((n_testlets, len(names)), np.inf),
-    )
-    for fitted in fits:
-        estimate_shifts(responses, fitted, np.pad(suspect, ((0, 0), (0, 1))), found)
-    found = Found(found.passage[..., :-1], found.item[..., :-1], found.crowded[:-1], found.df[:, :-1])
-
-    cells, inside = responses.cells, item_map.testlet >= 0
-    n, n_flagged = np.zeros((n_testlets, len(names)), np.int64), np.zeros((n_testlets, n_focal), np.int64)
-    np.maximum.at(n, item_map.testlet[inside], by_group(cells, compared.grouping.of_person, len(names))[0][inside])
-    np.add.at(n_flagged, item_map.testlet[inside], suspect[inside])
-    size = np.bincount(item_map.testlet[inside & responses.varies], minlength=n_testlets)
-    least = LEAST_FOCAL if exclusions == "dlm" else LEAST_GROUP
-    reasons = {
-        "fewer than two of its items vary": size[:, None] < 2,
-        f"fewer than {least} focal persons": n[:, 1:] < least,
-        f"fewer than {LEAST_GROUP} reference persons": n[:, :1] < LEAST_GROUP,
-        TOO_FEW_CLUSTERS: found.df < LEAST_DF,
-        "the model cannot tell its shift from the groups' difference in ability": ~(found.passage[1] < _VAGUE),
-    }
-    reason = np.select(list(reasons.values()), list(range(len(reasons))), -1)
-    shift, se, rest, rest_se = np.where(reason < 0, found.passage, np.nan).reshape(4, -1)
-    df = np.where(reason < 0, found.df, np.nan).ravel()
-    p, reach = p_value((shift / se) ** 2, 1, df if cells.survey else None), _reach(df)
-    q = np.column_stack([q_values(own) for own in p.reshape(n_testlets, n_focal).T]).ravel()
-    testlet, focal = np.divmod(np.arange(len(p)), n_focal)
-    flagged, by_items = q <= ALPHA, ~(rest * np.sign(shift) > reach * rest_se)
-    passages = table(
-        testlet=labels(item_map.testlets, testlet),
-        variable=labels([compared.grouping.variable], 0 * testlet),
-        reference=labels(names, 0 * testlet),
-        focal=labels(names, focal + 1),
-        excluded=labels(list(reasons), reason.ravel()),
-        n_items=size[testlet],
-        n_reference=n[testlet, 0],
-        n_focal=n[testlet, focal + 1],
-        flagged=pl.Series(flagged).set(pl.Series(np.isnan(p)), None),
-        favours=labels(names, np.select([shift > 0, shift < 0], [focal + 1, 0], -1)),
-        shift=shift,
-        se=se,
-        shift_low=shift - reach * se,
-        shift_high=shift + reach * se,
-        chi2=(shift / se) ** 2,
-        **({"df": df} if cells.survey else {}),
-        p_value=p,
-        q_value=q,
-        n_items_flagged=n_flagged.ravel(),
-        shift_of_rest=rest,
-        source=labels(["the passage", "single items"], np.where(flagged, by_items, -1)),
-        note=labels(
-            ["too little of the test is free of shifts to say which part moved"],
-            np.where(flagged & found.crowded[focal], 0, -1),
-        ),
-    )
-    return passages, _sources(responses, compared, found, size)
-
-
-def _sources(responses: Responses, compared: Comparisons, found: Found, size: Ints) -> pl.DataFrame:
-    """`size` counts each testlet's items that vary."""
-    item_map, (item, focal) = responses.item_map, np.nonzero(compared.flagged)
-    own, own_se, rest, rest_se = found.item[:, item, focal]
-    way = np.sign(own + rest)
-    reach = _reach(np.vstack([found.df, np.full(len(found.crowded), np.inf)])[item_map.testlet[item], focal])
-    by_item, by_passage = own * way > reach * own_se, rest * way > reach * rest_se
-    alone = np.append(size, 0)[item_map.testlet[item]] < 2
-    source = np.select([alone, np.isnan(own)], [1, 4], by_item + 2 * by_passage)
-    return table(
-        item=labels(item_map.names, item),
-        testlet=labels(item_map.testlets, item_map.testlet[item]),
-        variable=labels([compared.grouping.variable], 0 * item),
-        focal=labels(compared.grouping.names, focal + 1),
-        source=labels(["unclear", "the item", "the passage", "both", "not tested"], source),
-        item_shift=own,
-        item_shift_se=own_se,
-        passage_shift=rest,
-        passage_shift_se=rest_se,
-    )

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from itemlab.core.arrays import Floats, Ints, members, ratio, sum_by
 from itemlab.data.cells import Cells
-from itemlab.validity.dif import kernels
+from itemlab.validity.dif import logistic
 from itemlab.validity.dif.tabulation import Tabulation, categories_by_item
 
 LEAST_DF = 2.0
@@ -54,7 +54,7 @@ class Responders:
         return cls(cells, own, categories_by_item(cells, own.items, own.persons))
 
     def errors(self, row: int, focal: int, fit: Floats, models: Floats, df: float) -> Floats:
-        """For one comparison. `fit` and `models` are its rows of what `kernels.regress` fills."""
+        """For one comparison. `fit` and `models` are its rows of what `logistic.regress` fills."""
         own, survey = self.tabulation, self.cells.survey
         assert survey
         span = slice(*self.by_item.indptr[own.items[row] :][:2])
@@ -73,7 +73,7 @@ class Responders:
         y, out = self.cells.category_score[category].astype(float), np.full(N_ERRORS, np.nan)
         excess, log_odds, spread = _stratified(own.stratum[key], g, y, weight)
         out[[EXCESS, LOG_ODDS]] = np.diag(covariance(excess, log_odds))
-        converged = fit[kernels.STATUS + 1 : kernels.STATUS + 3] == kernels.CONVERGED
+        converged = fit[logistic.STATUS + 1 : logistic.STATUS + 3] == logistic.CONVERGED
         if not converged[0]:  # a group whose answers are all alike has no spread to estimate an error from
             out[EXCESS] = max(out[EXCESS], weight**2 @ spread)
         out[[UNIFORM, NONUNIFORM]], out[CORRELATION] = ratio(out[EXCESS], weight @ spread), 0.0

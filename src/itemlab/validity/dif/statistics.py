@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import erfc, fdtrc, stdtrit
 
 from itemlab.core.arrays import Flags, Floats, Ints, ratio
-from itemlab.validity.dif import kernels, sandwich
+from itemlab.validity.dif import logistic, sandwich
 
 ALPHA = 0.05
 ZUMBO_THOMAS, JODOIN_GIERL = (0.13, 0.26), (0.035, 0.07)  # where B and C begin
@@ -76,9 +76,9 @@ def stratified(
 
 def regression(fits: Floats, n: Floats, errors: Floats | None, df: Floats | None) -> dict[str, Any]:
     """Likelihood-ratio tests and changes in Nagelkerke's R2. Under separation they hold at the likelihood's bound."""
-    status = fits[:, kernels.STATUS : kernels.STATUS + 3].T
-    null, loglik = fits[:, kernels.LOGLIK], fits[:, kernels.LOGLIK + 1 : kernels.LOGLIK + 4].T
-    loglik = np.where(status == kernels.FAILED, np.nan, loglik)
+    status = fits[:, logistic.STATUS : logistic.STATUS + 3].T
+    null, loglik = fits[:, logistic.LOGLIK], fits[:, logistic.LOGLIK + 1 : logistic.LOGLIK + 4].T
+    loglik = np.where(status == logistic.FAILED, np.nan, loglik)
     r2 = np.expm1(2 * (null - loglik) / n) / np.expm1(2 * null / n)
     out: dict[str, Any] = {}
     chi2 = {test: np.maximum(2 * (loglik[larger] - loglik[smaller]), 0) for test, larger, smaller in _TESTS}
@@ -94,9 +94,9 @@ def regression(fits: Floats, n: Floats, errors: Floats | None, df: Floats | None
             )
     out |= {f"r2_m{model}": r2[model] for model in range(3)}
     for name, column, variance in (
-        ("m1_group", kernels.M1_GROUP, sandwich.M1_GROUP),
-        ("m2_group", kernels.M2_GROUP, sandwich.M2_GROUP),
-        ("m2_interaction", kernels.M2_INTERACTION, sandwich.M2_INTERACTION),
+        ("m1_group", logistic.M1_GROUP, sandwich.M1_GROUP),
+        ("m2_group", logistic.M2_GROUP, sandwich.M2_GROUP),
+        ("m2_interaction", logistic.M2_INTERACTION, sandwich.M2_INTERACTION),
     ):
         out[name], out[f"{name}_se"] = (
             fits[:, column],
@@ -105,8 +105,8 @@ def regression(fits: Floats, n: Floats, errors: Floats | None, df: Floats | None
     crossing = -np.sign(out["m2_interaction"]) * ratio(out["m2_group"], np.abs(out["m2_interaction"]))
     return out | {
         "crossing": crossing,
-        "crossing_in_range": (crossing > fits[:, kernels.LOWEST]) & (crossing < fits[:, kernels.HIGHEST]),
-        "separation": (status == kernels.SEPARATED).any(axis=0),
+        "crossing_in_range": (crossing > fits[:, logistic.LOWEST]) & (crossing < fits[:, logistic.HIGHEST]),
+        "separation": (status == logistic.SEPARATED).any(axis=0),
     }
 
 
@@ -114,7 +114,7 @@ def _by_design(chi2: dict[str, Floats], fits: Floats, errors: Floats) -> dict[st
     """Each 1-df ratio over its design effect, after Rao and Scott; the combined test joins their signed roots."""
     uniform = ratio(chi2["uniform"], errors[:, sandwich.UNIFORM])
     nonuniform = ratio(chi2["nonuniform"], errors[:, sandwich.NONUNIFORM])
-    sign = np.nan_to_num(np.sign(fits[:, kernels.M1_GROUP] * fits[:, kernels.M2_INTERACTION]))
+    sign = np.nan_to_num(np.sign(fits[:, logistic.M1_GROUP] * fits[:, logistic.M2_INTERACTION]))
     r = sign * errors[:, sandwich.CORRELATION]
     combined = ratio(uniform + nonuniform - 2 * r * np.sqrt(uniform * nonuniform), 1 - r**2)
     return {"uniform": uniform, "combined": combined, "nonuniform": nonuniform}
@@ -122,5 +122,5 @@ def _by_design(chi2: dict[str, Floats], fits: Floats, errors: Floats) -> dict[st
 
 def for_review(found: dict[str, Any]) -> Flags:
     """B or C on any scale. A change in R2 counts only where its test is significant."""
-    logistic = [(found[f"p_{test}"] < ALPHA) & (found[f"jg_{test}"] > 0) for test in ("uniform", "combined")]
-    return (found["ets_class"] > 0) | logistic[0] | logistic[1]
+    by_r2 = [(found[f"p_{test}"] < ALPHA) & (found[f"jg_{test}"] > 0) for test in ("uniform", "combined")]
+    return (found["ets_class"] > 0) | by_r2[0] | by_r2[1]
