@@ -118,6 +118,10 @@ def test_multiple_marks_are_wrong_even_if_one_is_the_key(layout):
     assert written(itemlab.read_responses(source, item_map("A A|C"), missing="*"))[1] == "--"
 
 
+def test_answers_that_were_typed_in_full_width():
+    assert written(itemlab.read_responses(frame("\uff21 \uff11", "B 0"), item_map("A ."))) == ["11", "00"]
+
+
 def test_option_codes_with_gaps_and_a_key_that_nobody_chose():
     responses = itemlab.read_responses(frame("1 10 1", "2 30 2", "5 40 1", "5 30 4"), item_map("5 30 3"))
     assert written(responses) == ["000", "010", "100", "110"]

@@ -4,6 +4,7 @@ import pytest
 
 from itemlab import InputError
 from itemlab.data.features import read_features
+from itemlab.data.groups import read_scores
 
 CLEAN = "testlet,words,density,theme\n01,1200,0.5,Media\nB,80,,Health\nC,95,0.25,\nD,70,1.5,Media\n"
 
@@ -70,3 +71,14 @@ def test_faults_are_named(tmp_path, text, message):
 def test_a_point_that_may_mark_thousands_is_refused():
     with pytest.raises(InputError, match="thousands or decimals"):
         read_features(pl.DataFrame({"testlet": ["A", "B", "C"], "words": ["850", "1.250", "930"]}))
+
+
+def test_a_row_of_sums_is_not_a_testlet():
+    with pytest.raises(InputError, match="row 3: Total looks like a row of sums"):
+        read_features(pl.DataFrame({"testlet": ["A", "B", "Total"], "words": [300, 400, 700]}))
+
+
+def test_a_matching_score_whose_point_may_mark_thousands_is_refused():
+    assert read_scores(pl.Series("prior", ["1.277", "0.984"])).tolist() == [1.277, 0.984]
+    with pytest.raises(InputError, match=r"In prior, the point of 1\.277 may mark thousands"):
+        read_scores(pl.Series("prior", ["1.277", "984"]))

@@ -213,3 +213,11 @@ def test_data_files_can_be_joined(control, tmp_path):
     (tmp_path / "a.dat").write_text("\n".join(records()[:50]))
     (tmp_path / "b.dat").write_text("\n".join(records()[50:]))
     assert_allclose(measures(control(BASE + "DATA=a.dat+b.dat", [])), measures(DATA.read()), atol=1e-4)
+
+
+def test_records_that_a_spreadsheet_has_saved(control):
+    lines = [*records(spell=lambda score: f"{score}.0", separator=","), ",,,,,,,,,,", "Q,x,1,x,.,,1,1,1,1,1"]
+    responses = itemlab.read_responses(control(BASE.replace("ITEM1=6", 'ITEM1=2\nDELIMITER=","'), lines))
+    assert responses.cells.rows.totals(responses.cells.category_score).tolist() == [*SCORES.sum(axis=1), 0, 6]
+    assert responses.persons["person"][[0, 200, 201]].to_list() == ["P000", "entry 201", "Q"]
+    assert "Not in CODES=, so read as no answer: x (2 times)." in responses.describe()

@@ -210,10 +210,11 @@ def wide_answers(table: Table, column_of: Mapping[int, int], persons: pl.DataFra
     scores, parts = table.frame.select(pl.nth(columns)), []
     require_few(table.origin.name, scores.height * scores.width - sum(scores.null_count().row(0)))
     base = np.array(list(column_of), np.uint32) * np.uint32(len(tokens))
-    for part in slices(scores.height, max(4_000_000 // scores.width, 1)):
+    for part in slices(scores.height, max(8_000_000 // scores.width, 1)):
         answer = token_of[scores[part].select(pl.all().to_physical().fill_null(len(token_of) - 1)).to_numpy(order="c")]
         answered = answer > 0
-        parts.append(Rows(starts(np.count_nonzero(answered, axis=1)), (answer + base)[answered]))
+        answer += base
+        parts.append(Rows(starts(np.count_nonzero(answered, axis=1)), answer[answered]))
     return Answers(
         table,
         "wide",

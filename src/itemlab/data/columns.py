@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from itemlab.core.errors import InputError
 from itemlab.data.item_map import BLANKS, token
 from itemlab.data.table import GUARD, Table, fold
 
+THOUSANDS = "may mark thousands or decimals. Save the numbers with no thousands separator, or with a fourth decimal."
 _STRAY = 0.2  # a column with several distinct numbers, and at most this share of other cells, has a slip in it
 _SEVERAL = 5
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
@@ -70,16 +72,15 @@ def typed_column(table: Table, column: int, *, numeric: bool = False) -> pl.Seri
 
 def refuse_thousands(table: Table, column: int, *, counts: bool = False) -> None:
     """A 1.250 among whole hundreds, or in a column of `counts`, is not to be read as a fraction."""
-    cells = table.text(column)
+    if (row := doubtful_point(cells := table.text(column), counts=counts)) is not None:
+        raise InputError(f"{table.place(row)}: in {table.header[column]}, the point of {cells[row]} {THOUSANDS}")
+
+
+def doubtful_point(cells: pl.Series, *, counts: bool = False) -> int | None:
+    """The first row whose point may mark thousands."""
     pointed, whole = cells.str.contains(r"^[1-9]\d{0,2}\.\d{3}$"), cells.cast(pl.Int64, strict=False)
     hundreds = (pointed | whole.is_not_null()).all() and (whole >= 100).any()
-    if pointed.any() and (hundreds or counts):
-        row = int(pointed.arg_true()[0])
-        raise InputError(
-            f"{table.place(row)}: in {table.header[column]}, the point of {cells[row]} may mark thousands or "
-            "decimals. Save the "
-            "numbers with no thousands separator, or with a fourth decimal."
-        )
+    return int(pointed.arg_true()[0]) if pointed.any() and (hundreds or counts) else None
 
 
 def _cells(table: Table, column: int) -> list[str]:
@@ -122,5 +123,9 @@ def _numbers(table: Table, column: int, cells: list[str]) -> dict[str, float]:
 
 def _bare(cell: str) -> str:
     """Without what a spreadsheet's number format adds: a unit, spaced thousands, or a minus written otherwise."""
-    text = re.sub(r"(?<=\d)[\s'](?=\d{3})|\s*[%$\u20ac\u00a3]\s*", "", cell.replace("\N{MINUS SIGN}", "-"))
+    text = re.sub(
+        r"(?<=\d)[\s'](?=\d{3})|\s*[%$\u20ac\u00a3]\s*",
+        "",
+        unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-"),
+    )
     return re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", text)

@@ -17,12 +17,13 @@ _SEPARATORS = ",;\t|"
 
 def decoded(content: bytes, name: str) -> str:
     try:
-        if (at := content.find(b"\0")) < 0:
-            return content.decode("utf-8-sig")
+        text, at, cause = content.decode("utf-8-sig"), content.find(b"\0"), "holds a NUL character, as UTF-16 does"
+        if at < 0:
+            return text
     except UnicodeDecodeError as error:
-        at = error.start
+        at, cause = error.start, "is not UTF-8 text"
     line = content.count(b"\n", 0, at) + 1
-    raise InputError(f"{name}, line {line}: this is not UTF-8 text. Save the file as UTF-8 ('CSV UTF-8' in Excel).")
+    raise InputError(f"{name}, line {line}: this {cause}. Save the file as UTF-8 ('CSV UTF-8' in Excel).")
 
 
 def read_csv(content: bytes, name: str, wanted: Wanted) -> Grid:

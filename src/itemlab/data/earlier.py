@@ -96,8 +96,7 @@ def read_testlet_sds(folder: Path) -> EstimatedSds:
 def _columns(path: Path, labels: tuple[str, ...], numbers: tuple[str, ...]) -> tuple[pl.DataFrame, Table]:
     table, columns = read_table(path, "table of a fit", lambda fields: labels[0] in fields), {}
     for name in *labels, *numbers:
-        if (k := table.find(name)) is None:
-            raise InputError(f"{path} has no column named {name}. Run the fit again.")
+        k = table.require(name, "Run the fit again.")
         if name in labels:
             columns[name] = unguarded(table.text(k))
         elif table.text(k).eq("inf").any():  # an interval with no upper end

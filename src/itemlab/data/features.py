@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from itemlab.core.errors import InputError, listing
+from itemlab.core.errors import InputError
 from itemlab.data.columns import match_key, typed_column, unguarded
+from itemlab.data.names import refuse_totals
 from itemlab.data.table import GUARD, Origin, Source, Table, fold_name, read_table
 
 ID_COLUMNS = ("case", "id")
@@ -38,17 +39,12 @@ def read_by_testlet(source: Source, what: str) -> tuple[Table, int]:
         what,
         lambda fields: any(fold_name(f) in TESTLET_COLUMNS for f in fields) * min(sum(map(bool, fields)), 2),
     )
-    key = table.find(*TESTLET_COLUMNS)
-    if key is None:
-        raise InputError(
-            f"{table.origin.name} has no column named testlet; its columns are {listing(table.header, 12)}. "
-            f"The {what} needs a header line, and one row for each testlet."
-        )
-    return table, key
+    return table, table.require(TESTLET_COLUMNS, f"The {what} needs a header line, and one row for each testlet.")
 
 
 def testlet_names(table: Table, key: int) -> pl.Series:
     """The names in a column, none of them blank or repeated."""
+    refuse_totals(table, key)
     names = unguarded(table.text(key))
     seen: dict[str, int] = {}
     for row, name in enumerate(names):

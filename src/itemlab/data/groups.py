@@ -7,6 +7,7 @@ import polars as pl
 
 from itemlab.core.arrays import Floats, Ints
 from itemlab.core.errors import InputError, listing
+from itemlab.data.columns import THOUSANDS, doubtful_point
 from itemlab.data.item_map import token
 from itemlab.data.labels import encode, label_key
 from itemlab.data.table import fold_name
@@ -76,4 +77,6 @@ def read_scores(column: pl.Series) -> Floats:
             f"{column.name} holds {listing(wrong, 4)}, and a matching score must be a plain number, such as 1250 or "
             "0.5. Correct those values or leave them blank."
         )
+    if ((plain >= 100).any() and (plain % 1 > 0).any()) and (row := doubtful_point(column)) is not None:
+        raise InputError(f"In {column.name}, the point of {column[row]} {THOUSANDS}")
     return plain.to_numpy()

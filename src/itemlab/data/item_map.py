@@ -1,6 +1,7 @@
 """The item map: which items there are, their testlets, keys, roles and forms."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -80,7 +81,9 @@ class ItemMap:
 
 def token(text: object) -> str:
     """An answer or key as it is compared: ' b' is 'B', '1.0', '1,0' and '01' are '1', '.50' is '0.5', blank is ''."""
-    word = "" if text is None else str(text).strip().upper().replace("\N{MINUS SIGN}", "-")
+    word = (
+        "" if text is None else unicodedata.normalize("NFKC", str(text)).strip().upper().replace("\N{MINUS SIGN}", "-")
+    )
     if (
         number := re.fullmatch(r"\+?(-?)(\d{0,9})(?:,0+|\.(\d*?)0*)?(?:E\+00)?", word)
         if any(map(str.isdecimal, word))
@@ -138,7 +141,7 @@ def read_item_map(source: Source, testlet_column: str | None = None, *, ignore_t
         assert name is not None
         facts = {
             "testlet": testlet,
-            "role": fold_name(given.get("role", ROLES[0])),
+            "role": fold_name(given.get("role", ROLES[0])).rstrip("."),
             "max_score": token(given.get("max_score")),
         }
         _check_row(table, row, name, facts, given.get("position"))

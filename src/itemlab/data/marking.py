@@ -44,6 +44,7 @@ class Marker:
     chosen: Counter[str] = field(default_factory=Counter)  # the answers to keyed items
 
     def __post_init__(self) -> None:
+        self.keys = [{form: tuple(map(token, key)) for form, key in keys.items()} for keys in self.keys]
         self.keyed: Flags = np.array([bool(keys) for keys in self.keys])
         self.wrong = self.rules.wrong_if_blank(self.keyed) & self.forms.counted
         self._options = [{option for key in keys.values() for option in key} for keys in self.keys]

@@ -177,7 +177,9 @@ def _long(table: Table, *columns: int) -> tuple[dict[str, Stated], dict[str, flo
     errors = [None] * table.frame.height if se is None else table.text(se)
     for row, (unit, parameter, text, error) in enumerate(zip(*map(table.text, columns), errors, strict=True)):
         place, name = table.place(row), _meaning(parameter or "") or fold_name(parameter or "")
-        if not unit or name == "weight" or not (_meaning(name) or name == "ability_sd"):
+        if not unit or not parameter:
+            raise InputError(f"{place}: the {'parameter' if unit else 'unit'} is blank. Fill it in or remove the row.")
+        if name == "weight" or not (_meaning(name) or name == "ability_sd"):
             raise InputError(
                 f"{place}: {parameter} of {unit} is not a parameter of an item or testlet. Correct or remove the row."
             )
@@ -199,11 +201,11 @@ def read_weights(source: Source) -> tuple[dict[str, float], Origin]:
     table = read_table(
         source, "table of weights", lambda fields: sum(fold_name(f) in (*ITEM_COLUMNS, "weight") for f in fields)
     )
-    item, weight, weights = table.find(*ITEM_COLUMNS), table.find("weight", "item_weight"), dict[str, float]()
-    if item is None or weight is None:
-        raise InputError(f"{table.origin.name} needs the columns item and weight. It has {listing(table.header)}.")
+    step, weights = "A table of weights has the columns item and weight.", dict[str, float]()
+    item, weight = table.require(ITEM_COLUMNS, step), table.require(("weight", "item_weight"), step)
+    refuse_totals(table, item)
     for row, (name, text) in enumerate(zip(table.text(item), table.text(weight), strict=True)):
-        value = number(text, table.place(row), f"the weight of item {name}")
+        value = number(text, table.place(row), f"the weight of item {name}" if name else "the weight")
         if value is not None and (name is None or weights.setdefault(name, value) != value):
             raise InputError(
                 f"{table.place(row)}: this weight has no item, or its item has another already. Correct it."

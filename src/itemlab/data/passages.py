@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from itemlab.core.errors import InputError, listing
+from itemlab.core.errors import InputError
 from itemlab.data.columns import match_key, typed_column, unguarded
 from itemlab.data.features import named_columns, read_by_testlet, testlet_names
 from itemlab.data.saved import read_utf8
@@ -55,12 +55,9 @@ def _check_count(count: int, name: str) -> None:
 
 
 def _read_rows(table: Table, key: int, need_text: bool) -> Passages:
-    text = table.find(*(name for name in _TEXT_COLUMNS if name != fold_name(table.header[key])))
-    if text is None and need_text:
-        raise InputError(
-            f"{table.origin.name} has no column named text; its columns are {listing(table.header, 12)}. "
-            "Give each passage's text, without its items, beside its testlet."
-        )
+    names = [name for name in _TEXT_COLUMNS if name != fold_name(table.header[key])]
+    step = "Give each passage's text, without its items, beside its testlet."
+    text = table.require(names, step) if need_text else table.find(*names)
     own = {name: typed_column(table, k) for name, k in named_columns(table).items() if k not in (key, text)}
     texts = None if text is None else unguarded(table.text(text)).fill_null("").to_list()
     return Passages(texts, pl.DataFrame({"testlet": testlet_names(table, key), **own}), table.origin)

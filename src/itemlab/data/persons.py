@@ -75,6 +75,10 @@ def person_years(table: Table, ids: pl.Series, columns: list[int]) -> pl.Series:
 
 def number_rows(ids: pl.Series) -> tuple[Ints, Ints]:
     """Each row's id as a number, by first appearance; and the first row of each."""
+    heads = np.flatnonzero(ids.ne_missing(ids.shift()).to_numpy())  # a person's rows usually stand together
+    if 2 * len(heads) < len(ids):
+        number, first = number_rows(ids[heads])
+        return np.repeat(number, np.diff(heads, append=len(ids))), heads[first]
     first_rows = ids.arg_unique().sort().to_numpy()
     return ids.cast(pl.Enum(ids[first_rows])).to_physical().to_numpy(), first_rows
 

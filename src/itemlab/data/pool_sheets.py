@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from itemlab.core.errors import InputError, listing
+from itemlab.core.errors import InputError
 from itemlab.data.columns import label_column, match_key, unguarded
 from itemlab.data.features import TESTLET_COLUMNS, read_by_testlet, testlet_names
 from itemlab.data.item_map import ITEM_COLUMNS, ROLES
+from itemlab.data.names import refuse_totals
 from itemlab.data.table import Source, Table, fold, fold_name, read_table
 
 
@@ -50,11 +51,8 @@ def read_item_sheet(source: Source) -> Sheet:
         "table of items",
         lambda fields: any(fold_name(f) in ITEM_COLUMNS for f in fields) * min(sum(map(bool, fields)), 2),
     )
-    if (key := table.find(*ITEM_COLUMNS)) is None:
-        raise InputError(
-            f"{table.origin.name} has no column named item; its columns are {listing(table.header, 12)}. "
-            "The table of items needs a header line, and a row for each item."
-        )
+    key = table.require(ITEM_COLUMNS, "The table of items needs a header line, and a row for each item.")
+    refuse_totals(table, key)
     names, rows = unguarded(table.text(key)).to_list(), dict[str, int]()
     for row, name in enumerate(names):
         if name is None:

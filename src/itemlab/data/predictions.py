@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from itemlab.core.errors import InputError, listing
+from itemlab.core.errors import InputError
 from itemlab.data.columns import match_key, typed_column
 from itemlab.data.earlier import summary_beside
 from itemlab.data.features import read_by_testlet, testlet_names
@@ -28,11 +28,7 @@ def read_predictions(source: Source) -> PredictedSds:
     elif isinstance(source, str | os.PathLike) and Path(source).is_dir():
         source = Path(source, "predictions.csv")
     table, key = read_by_testlet(source, "table of predictions")
-    if (column := table.find("testlet_sd")) is None:
-        raise InputError(
-            f"{table.origin.name} has no column named testlet_sd; its columns are {listing(table.header, 12)}. Give "
-            "what predict wrote for a model of testlet SDs."
-        )
+    column = table.require("testlet_sd", "Give what predict wrote for a model of testlet SDs.")
     sds, top = typed_column(table, column, numeric=True).to_list(), table.find("testlet_sd_high")
     highs = sds if top is None else typed_column(table, top, numeric=True).to_list()
     found = {}

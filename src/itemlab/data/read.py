@@ -104,5 +104,6 @@ def read(
         settings,
         ignored,
         (*notes, *options.notes),
+        answers.layout,
         run,
     )

@@ -34,6 +34,7 @@ class Responses:
     settings: dict[str, Any]
     ignored: tuple[str, ...]  # columns of a wide table, or items of a long one, that the map does not name
     notes: tuple[str, ...]
+    layout: str  # "wide" or "long"
     run: Run | None  # if the responses came from a Winsteps control file
 
     @property
@@ -87,11 +88,11 @@ class Responses:
         if len(self.forms.names) != 1:
             found = f"{len(self.forms.names):,} forms, known from {self.forms.source}."
             lines.append(found if self.forms.names else "No fixed forms: persons took different sets of items.")
-        if self.ignored:
-            lines.append(
-                "Not in the item map, so not taken as items: "
-                f"{listing(self.ignored) if names else str(len(self.ignored)) + ' of the columns or items'}."
-            )
+        if self.ignored and names:
+            lines.append(f"Not in the item map, so not taken as items: {listing(self.ignored)}.")
+        elif self.ignored:
+            what = counted(len(self.ignored), "item" if self.layout == "long" else "column")
+            lines.append(f"The item map leaves out {what} of the response file.")
         return "\n".join([*lines, *self.notes])
 
     def __repr__(self) -> str:

@@ -29,6 +29,8 @@ class Rows:
     @classmethod
     def stacked(cls, parts: Sequence["Rows"]) -> "Rows":
         """The rows of each part in turn."""
+        if len(parts) == 1:
+            return parts[0]
         return cls(starts(np.concatenate([own.sizes for own in parts])), np.concatenate([own.values for own in parts]))
 
     def __len__(self) -> int:

@@ -20,7 +20,7 @@ _MARGIN = 1.05  # for an estimate
 def require_few(name: str, n_responses: float, n_cells: float = 0, *, about: bool = False) -> None:
     for count, most, what in (n_responses, MOST_RESPONSES, "responses"), (n_cells, MOST_CELLS, "cells"):
         if count > most * (_MARGIN if about else 1):
-            size = f"about {round(count, -5):,.0f}" if about else f"{count:,}"
+            size = f"about {float(f'{count:.3g}'):,.0f}" if about else f"{count:,}"
             step = "Draw a sample" if what == "responses" else "Draw a sample, or give a long file without blanks"
             raise InputError(f"{name} has {size} {what}, and the limit is {most:,}. {step}.")
 

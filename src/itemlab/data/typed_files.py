@@ -37,13 +37,12 @@ class _Stored:
 
 def read_typed(content: bytes, name: str, wanted: Wanted) -> Grid:
     """The stored values, with their labels beside them."""
-    return _grid(_read(io.BytesIO(content), name), name, wanted)
+    return _grid(_read(content, name), name, wanted)
 
 
 def glance(path: Path, wanted: Wanted) -> tuple[Grid, int]:
     """The first rows, and how many the file says that it has."""
-    with path.open("rb") as file:
-        head = _read(file, path.name, _HEAD)
+    head = _read(path, path.name, _HEAD)
     return _grid(head, path.name, wanted), head.n_rows
 
 
@@ -64,10 +63,13 @@ def _grid(stored: _Stored, name: str, wanted: Wanted) -> Grid:
     return Grid(header, pl.DataFrame(columns), labels=shown)
 
 
-def _read(file: BinaryIO, name: str, n_rows: int | None = None) -> _Stored:
+def _read(file: bytes | Path, name: str, n_rows: int | None = None) -> _Stored:
     kind = KINDS[Path(name).suffix.lower()]
     try:
-        return _read_parquet(file, n_rows) if kind == "Parquet" else _read_statistical(kind, file, n_rows)
+        if kind == "Parquet":
+            return _read_parquet(file, n_rows)
+        with file.open("rb") if isinstance(file, Path) else io.BytesIO(file) as stream:
+            return _read_statistical(kind, stream, n_rows)
     except (ValueError, OSError, OverflowError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise InputError(
@@ -76,9 +78,12 @@ def _read(file: BinaryIO, name: str, n_rows: int | None = None) -> _Stored:
         ) from None
 
 
-def _read_parquet(file: BinaryIO, n_rows: int | None) -> _Stored:
+def _read_parquet(file: bytes | Path, n_rows: int | None) -> _Stored:
     """pandas stores its index last, and an id without a usual name is looked for first."""
-    about, rows = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}")), pl.scan_parquet(file)
+    about, rows = (
+        json.loads(pl.read_parquet_metadata(file).get("pandas", "{}")),
+        pl.scan_parquet(file, glob=False, hive_partitioning=False),
+    )
     frame = (rows if n_rows is None else rows.head(n_rows)).with_columns(pl.col(pl.Binary).cast(pl.String)).collect()
     index = [name for name in about.get("index_columns", []) if name in frame.columns]
     frame = frame[[*index, *(name for name in frame.columns if name not in index)]]

@@ -57,9 +57,7 @@ def _read(source: Source | None) -> WordCounts:
             if not any(_is_header(re.split(r'"?[,;\t|]"?', line.strip('"'))) for line in text[:5000].splitlines()):
                 return WordCounts(_pairs(text, origin.name), origin.name, origin)
     table = read_table(source, "table of word counts", _is_header)
-    word, count = table.find(*_WORD_COLUMNS), table.find(*_COUNT_COLUMNS)
-    if word is None or count is None:
-        raise InputError(f"{table.origin.name} needs the columns word and count. Name them so.")
+    word, count = (table.require(own, "Name its columns word and count.") for own in (_WORD_COLUMNS, _COUNT_COLUMNS))
     counts: dict[str, float] = {}
     for row, (name, value) in enumerate(zip(table.text(word), typed_column(table, count, numeric=True), strict=True)):
         if name is None or value is None or value < 0:

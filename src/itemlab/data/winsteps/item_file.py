@@ -1,6 +1,5 @@
 """Winsteps' IFILE and SFILE, as item parameters."""
 
-import csv
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +12,9 @@ from itemlab.data.rasch_settings import NULL_STEP
 from itemlab.data.saved import read_text
 from itemlab.data.table import Origin, fold
 from itemlab.data.winsteps.read import entries_of
-from itemlab.data.winsteps.records import item_names
+from itemlab.data.winsteps.records import fields_of, item_names
 
-_HEADING = re.compile(r'(?im)^[\s;"]*ENTRY[\s,;"]+MEASURE\b.*$')
+_HEADING = re.compile(r'(?im)^[ \t;"]*ENTRY[ \t,;"]+MEASURE\b.*$')
 _ROW = re.compile(r'[\s;"]*\d+[\s,;"]+-?\d*[.,]?\d+[\s,;"]+-?\d[\s,;"]')
 _ALIASES = {
     "STATUS": "ST",
@@ -91,21 +90,25 @@ def _items(text: str, name: str) -> list[_Item]:
     if not (heading := _HEADING.search(text)):
         raise InputError(f"{name} looks like an IFILE without its heading lines. Write it again with HLINES=Y.")
     titles = heading[0].strip().lstrip("; ").upper()
-    separator = next((mark for mark in ",\t;" if mark in titles), None)
+    separator = next((mark for mark in ",\t;" if mark in titles[: titles.index("MEASURE")]), None)
 
     def split(line: str, n_fields: int = 0) -> list[str]:
         if separator is None:
             return line.split(None, n_fields - 1)
-        return [field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+        return [field.strip() for field in fields_of(line, separator, name)]
 
     columns = [_ALIASES.get(title.lstrip(";"), title.lstrip(";")) for title in split(titles) if title]
+    if columns[:2] != ["ENTRY", "MEASURE"]:
+        raise InputError(f"{name} has a heading that does not start with ENTRY and MEASURE. Write the IFILE again.")
     items: dict[int, _Item] = {}
     for k, line in enumerate(text[heading.end() :].split("\n"), text.count("\n", 0, heading.end()) + 1):
         if not line.strip(" \t,;\x1a"):
             continue
         place, fields = f"{name}, line {k}", split(line.strip(" ").lstrip("; "), len(columns))
         row = dict(zip(columns, fields, strict=False))
-        if len(fields) < len(columns) - ("NAME" in columns) or not row["ENTRY"].lstrip("; ").isdecimal():
+        if len(fields) < len(columns) - ("NAME" in columns) or not re.fullmatch(
+            r"\d{1,9}", row.get("ENTRY", "").lstrip("; ")
+        ):
             raise InputError(
                 f"{place}: expected {len(columns)} fields, starting with an entry number. Write the IFILE "
                 "again, with CSV=Y."
@@ -147,7 +150,7 @@ def _scales(text: str, name: str, entries: set[int]) -> dict[int | None, Scale]:
         fields, place = line.partition(";")[0].replace(",", " ").replace('"', " ").split(), f"{name}, line {k}"
         if not fields or (not scales and not fields[0].isdecimal()):
             continue
-        whole = [int(field) for field in fields[:-1] if field.isdecimal()]
+        whole = [int(field) for field in fields[:-1] if field.isdecimal() and len(field) < 10]
         if (
             len(whole) != len(fields) - 1
             or len(whole) not in (1, 2)

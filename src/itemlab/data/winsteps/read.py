@@ -2,6 +2,7 @@
 
 from collections.abc import Sized
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -43,17 +44,16 @@ def read_control(
     ]
     item_map = replace(item_map, placements=tuple(placements))
     meaning, keyed = _meanings(control, records.codes, n_items), item_map.keyed
+    word, unused = cache(partial(_word, control)), [""] * (len(records.codes) + 1)
     words = [
-        [_word(control, text, bool(keyed[i])) for text in meaning[k]]
-        if k not in no_items
-        else [""] * (len(records.codes) + 1)
-        for i, k in enumerate(entry)
+        unused if k in no_items else [word(text, bool(keyed[i])) for text in meaning[k]] for i, k in enumerate(entry)
     ]
     tokens = in_order({"", *(word for row in words for word in row)})
+    number = {word: k for k, word in enumerate(tokens)}
     rows = _rows(
         records,
         entry,
-        np.array([[tokens.index(word) for word in row] for row in words], np.uint32),
+        np.array([[number[word] for word in row] for row in words], np.uint32),
         len(tokens),
         no_persons,
     )
@@ -123,6 +123,7 @@ def entries_of(item_map: ItemMap, names: list[str], source: str) -> list[int]:
 def _meanings(control: Control, codes: list[str], n_items: int) -> list[list[str | None]]:
     """For each item, each code after rescoring; then None, for whatever is not a code."""
 
+    @cache
     def recoded(name: str) -> list[str | None]:
         if len(new := pieces(control.values[name], control.whole("XWIDE", 1))) != len(codes):
             control.stop(name, f"has {len(new)} values, but CODES= has {len(codes)}. Give one for each.")

@@ -4,18 +4,21 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from itemlab.core.arrays import Ints
-from itemlab.core.errors import InputError
+from itemlab.core.arrays import Flags, Ints, slices
+from itemlab.core.errors import InputError, counted, listing
 from itemlab.data.size import require_few
 from itemlab.data.table import Origin, fold
 from itemlab.data.winsteps.control import Control, Line, readable
 
 _LABEL = 30  # columns, where NAMLEN= and ITEM1= do not say
+_MOST_CODES = 255
+_FEW_CELLS = 10_000_000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,42 +51,32 @@ def read_records(control: Control, n_items: int, data: Path | None) -> Records:
             "file with --data."
         )
     require_few(lines[0].file, 0, len(lines) * n_items)
+    if (n_cells := len(lines) * n_items) > max(_FEW_CELLS, 50 * sum(len(line.text) for line in lines)):
+        control.stop("NI", f"makes {n_cells:,} cells, but the records of {lines[0].file} are far too short. Check it.")
     codes = list(
         dict.fromkeys(pieces(control.values.get("CODES", "01" if width == 1 else "0 1 ".ljust(2 * width)), width))
     )
     name, length, notes = control.whole("NAME1", 1) - 1, control.whole("NAMLEN", 0, least=0), []
+    if len(codes) > _MOST_CODES:
+        control.stop("CODES", f"lists {len(codes):,} codes, and the limit is {_MOST_CODES}. Check it, with XWIDE=.")
     if separator:
-        texts = (line.text.strip() if separator == " " else line.text for line in lines)
         fields = [
-            [field.strip(" '") for field in next(csv.reader([text], delimiter=separator, skipinitialspace=True))]
-            for text in texts
-        ]
-        number = {code: k for k, code in enumerate(codes)}
-        code = np.array(
             [
-                [number.get(f, len(codes)) for f in (row[first : first + n_items] + [""] * n_items)[:n_items]]
-                for row in fields
-            ],
-            np.uint16,
-        )
+                field.strip(" '")
+                for field in fields_of(line.text.strip() if separator == " " else line.text, separator, line.place)
+            ]
+            for line in lines
+        ]
+        end = first + n_items
+        code, others = _delimited([row[first:end] for row in fields], n_items, codes)
         names = [row[name][: length or None] if name < len(row) else "" for row in fields]
-        following, end = [row[first + n_items] if first + n_items < len(row) else "" for row in fields], first + n_items
-        longest = max(map(len, fields))
+        following, longest = [row[end] if end < len(row) else "" for row in fields], max(map(len, fields))
     else:
         end = first + n_items * width
-        cells = np.frombuffer(
-            "".join(line.text[first:end].ljust(end - first) for line in lines).encode("latin-1"), f"S{width}"
-        )
-        code = np.full(len(cells), len(codes), np.uint16)
-        cells = np.char.strip(cells) if width > 1 else cells
-        for k, text in enumerate(codes):
-            code[cells == (text or " " * (width == 1)).encode("latin-1")] = k
-        code = code.reshape(len(lines), n_items)
+        code, others = _fixed([line.text[first:end] for line in lines], n_items, width, codes)
         stop = name + (length or (first - name if name < first else _LABEL))
-        names, following = (
-            [line.text[name:stop].partition(";")[0] for line in lines],
-            [line.text[end : end + width].strip() for line in lines],
-        )
+        names = [line.text[name:stop].partition(";")[0] for line in lines]
+        following = [line.text[end : end + width].strip() for line in lines]
         longest = max(len(line.text.rstrip()) for line in lines)
     if (code == len(codes)).all():
         control.stop(
@@ -96,10 +89,54 @@ def read_records(control: Control, n_items: int, data: Path | None) -> Records:
             f"Warning: {beyond:,} records have a response code just beyond the {n_items} items declared. "
             "Check NI=, ITEM1= and XWIDE=."
         )
+    if strays := [
+        f"{readable(text)[:8]} ({counted(n, 'time')})" for text, n in others.most_common() if text.strip(". ")
+    ]:
+        notes.append(f"Not in CODES=, so read as no answer: {listing(strays)}.")
     origin = control.origins.get("DATA", control.origins["responses"])
     return Records(
-        origin, np.array([line.number for line in lines]), codes, code, _persons(control, names, lines), labels, notes
+        origin,
+        np.array([line.number for line in lines]),
+        codes,
+        code,
+        _persons(control, names, lines, np.asarray(code.min(axis=1) < len(codes))),
+        labels,
+        notes,
     )
+
+
+def fields_of(text: str, separator: str, place: str) -> list[str]:
+    try:
+        return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error as error:
+        raise InputError(f"{place} cannot be split into fields ({error}). Check the separator.") from None
+
+
+def _delimited(rows: list[list[str]], n_items: int, codes: list[str]) -> tuple[Ints, Counter[str]]:
+    """Each response's place among the codes, and a count of those that are not codes. A spreadsheet's 2.0 is 2."""
+    number = {f"{code}.0": k for k, code in enumerate(codes) if code.isdecimal()} | {c: k for k, c in enumerate(codes)}
+    code = np.full((len(rows), n_items), number.get("", len(codes)), np.uint16)
+    for own, row in zip(code, rows, strict=True):
+        own[: len(row)] = [number.get(field, len(codes)) for field in row]
+    return code, Counter({text: n for text, n in Counter(chain.from_iterable(rows)).items() if text not in number})
+
+
+def _fixed(rows: list[str], n_items: int, width: int, codes: list[str]) -> tuple[Ints, Counter[str]]:
+    """As `_delimited`, for responses of a fixed width."""
+    number, others = {code: k for k, code in enumerate(codes)}, Counter[str]()
+    code = np.empty((len(rows), n_items), np.uint16)
+    for part in slices(len(rows), max(2_000_000 // n_items, 1)):
+        content = "".join(row.ljust(n_items * width) for row in rows[part]).encode("latin-1")
+        which: Ints
+        if width == 1:
+            kinds, which = np.arange(256, dtype=np.uint8).view("S1"), np.frombuffer(content, np.uint8)
+        else:
+            kinds, which = np.unique(np.frombuffer(content, f"S{width}"), return_inverse=True)
+        texts = [kind.decode("latin-1").strip() for kind in kinds]
+        code[part] = np.array([number.get(text, len(codes)) for text in texts], np.uint16)[which].reshape(-1, n_items)
+        for text, n in zip(texts, np.bincount(which, minlength=len(texts)).tolist(), strict=True):
+            others[text] += n * (text not in number)
+    return code, +others
 
 
 def _separator(control: Control) -> str:
@@ -150,13 +187,18 @@ def item_names(labels: list[str]) -> list[str]:
     return [name if uses[fold(name)] == 1 else f"{name} #{k + 1}" for k, name in enumerate(names)]
 
 
-def _persons(control: Control, names: list[str], lines: list[Line]) -> pl.DataFrame:
-    """The label is the id if it tells everyone apart, and otherwise the entry number is."""
+def _persons(control: Control, names: list[str], lines: list[Line], answered: Flags) -> pl.DataFrame:
+    """The label is the id if it tells everyone apart, and otherwise the entry number is.
+
+    A record without answers, such as a title or a row of separators, has no say in that.
+    """
     labels = [readable(name).strip() for name in names]
-    columns = {
-        "person": labels if len({*labels, ""}) > len(labels) else [str(k + 1) for k in range(len(labels))],
-        "label": labels,
-    }
+    uses = Counter(labels)
+    ids = [
+        own if has_answers or (own and uses[own] == 1) else f"entry {k + 1}"
+        for k, (own, has_answers) in enumerate(zip(labels, answered, strict=True))
+    ]
+    columns = {"person": ids if len({*ids, ""}) > len(ids) else [str(k + 1) for k in range(len(ids))], "label": labels}
     for name, value in control.values.items():
         if name.startswith("@"):
             if not (span := re.fullmatch(r"\$?([SC]?)(\d{1,6})(?:([WE-])(\d{1,6}))?", value.upper().replace(" ", ""))):
@@ -167,4 +209,4 @@ def _persons(control: Control, names: list[str], lines: list[Line]) -> pl.DataFr
                 name[1:],
                 [readable(text[begin : size if span[3] in ("E", "-") else begin + size]).strip() for text in texts],
             )
-    return pl.DataFrame(columns).select(pl.all().replace("", None))
+    return pl.DataFrame(columns, dict.fromkeys(columns, pl.String)).select(pl.all().replace("", None))

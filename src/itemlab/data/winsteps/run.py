@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
 from itemlab.core.errors import InputError
+from itemlab.data.item_map import HIGHEST_SCORE
 from itemlab.data.rasch_settings import RaschSettings
 from itemlab.data.winsteps.control import Control, decimal, entries, joined_ranges, readable
 from itemlab.data.winsteps.records import pieces
@@ -87,17 +88,22 @@ def rasch_settings(control: Control, names: dict[int, str], n_items: int, n_pers
         control.stop("MODELS", "other than R (rating scale and partial credit) is not supported.")
     codes = by_item(control, "ISGROUPS", n_items, "1")
     several = len(set(codes)) > 1 or codes[0] == "0" or control.letter("SAITEM", "N") == "Y"
+    in_group = {codes[k]: name for k, name in reversed(names.items()) if codes[k] != "0"}  # its first item in use
     thresholds: dict[tuple[str, int], float] = {}
     for line, fields in control.rows("SAFILE"):
         score, value = decimal(fields, several, line), decimal(fields, several + 1, line)
-        if score < 0 or score % 1 or (not several and len(fields) > 2 and re.fullmatch(r"[+-]?[\d.]+", fields[2])):
+        if (
+            not 0 <= score <= HIGHEST_SCORE
+            or score % 1
+            or (not several and len(fields) > 2 and re.fullmatch(r"[+-]?[\d.]+", fields[2]))
+        ):
             raise InputError(
                 f"{line.place}: expected {'an item, ' * several}a category and its threshold. With item "
                 "numbers and one group, add SAITEM=Y."
             )
         for k in entries(fields[0], n_items, line.place) if several else [0]:
-            mates = [j for j in names if j == k or codes[j] == codes[k] != "0"] if k not in names else [k]
-            thresholds |= {(names[j], int(score)): value for j in mates[:1]}
+            if name := names.get(k) or in_group.get(codes[k]):
+                thresholds[name, int(score)] = value
     weights = _numbers(control, "IWEIGHT", n_items)
     if min(weights.values(), default=0) < 0:
         control.stop("IWEIGHT", "has a negative weight. Correct it.")
