@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from itemlab.api._bayes_fit import BayesFit
     from itemlab.api._fit import Fit
     from itemlab.api._result import Result
+    from itemlab.api._scores import Scores
     from itemlab.api.agreement import Agreement, agreement
     from itemlab.api.alignment import Alignment, alignment
     from itemlab.api.analyze import Analysis, analyze
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from itemlab.api.read_responses import read_responses
     from itemlab.api.review import Review, review
     from itemlab.api.scale import Scale, scale
-    from itemlab.api.score import Scores, score
+    from itemlab.api.score import score
     from itemlab.api.simulate import Simulation, simulate
     from itemlab.bank.bank import Bank
     from itemlab.data.responses import Responses
@@ -119,7 +120,7 @@ _HOMES = {
     "Result": "api._result",
     "Review": "api.review",
     "Scale": "api.scale",
-    "Scores": "api.score",
+    "Scores": "api._scores",
     "Simulation": "api.simulate",
     "TreeFit": "api.fit_tree",
 }

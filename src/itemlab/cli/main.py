@@ -1,5 +1,7 @@
 """The `itemlab` command. Nothing here imports a numerical library until a command runs."""
 
+import atexit
+import gc
 import signal
 import sys
 from importlib import import_module
@@ -32,10 +34,17 @@ for job, names in COMMANDS.items():
 app["--help"].group = app["--version"].group = Group.create_ordered("Help")
 
 
+def _own_the_process() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` stops a run as cleanly as Ctrl-C
+    # The libraries' imports make a million objects, and collecting them would cost a sixth of a small command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Exits with 2 on input that cannot be used, and with 130 when interrupted."""
-    if arguments is None:  # this process is ours: let `kill` and job schedulers stop it as cleanly as Ctrl-C
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if arguments is None:
+        _own_the_process()
     try:
         app(arguments, exit_on_error=False)
     except CycloptsError:

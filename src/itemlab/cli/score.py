@@ -17,6 +17,8 @@ def score(
     calibration: Path,
     output: Output = Path("itemlab-score"),
     items: Path | None = None,
+    persons: Path | None = None,
+    data: Path | None = None,
     testlet_pattern: str | None = None,
     string_column: str | None = None,
     method: Literal["eap", "map", "wle", "ml", "raw"] | None = None,
@@ -38,6 +40,10 @@ def score(
     items
         An item map, if this administration's items, keys, roles or forms are not the calibration's.
         Response strings need one.
+    persons
+        A file with more columns about the persons, of which form or booklet matters.
+    data
+        The data file of a Winsteps control file, in place of its DATA=.
     testlet_pattern
         Checked against the calibration, whose testlets are always used.
     string_column
@@ -56,6 +62,8 @@ def score(
             responses,
             calibration,
             items=items,
+            persons=persons,
+            data=data,
             testlet_pattern=testlet_pattern,
             string_column=string_column,
             method=method,

@@ -24,7 +24,7 @@ def table(**columns: Any) -> pl.DataFrame:
 
 def labels(names: Sequence[str | None], index: Ints) -> pl.Series:
     """`names[index]`, and null where the index is -1."""
-    return pl.Series([*names, None], dtype=pl.String).gather(np.asarray(index, np.int64) % (len(names) + 1))
+    return pl.Series([*names, None], dtype=pl.String).gather(np.asarray(index, np.int64))
 
 
 def plain(value: Any) -> Any:
