@@ -263,11 +263,13 @@ def _add_population(
     deviation *= posterior * layout.cells.weight[:, None]
     takers, free = layout.patterns.of_row.incidence(len(layout.patterns.counts)), np.flatnonzero(source >= 0)
     total[np.ix_(source[free], source[free])] += own[np.ix_(free, free)]
+    spans, parameters = list(pairwise(layout.patterns.part_start.tolist())), np.concatenate(blocks.parameters)
+    flat = [block.reshape(len(block) * block.shape[1], block.shape[2]) for block in scores]
     for term in free:
         value = population.design[population.kind, term]
         moved = np.flatnonzero(value)
         mass = takers[moved].T @ (deviation[population.moves[term], moved] * value[moved, None])
-        for b, parameters in enumerate(blocks.parameters):
-            covariance = np.tensordot(mass[slice(*layout.patterns.part_start[b : b + 2])], scores[b], 2)
-            total[source[term], parameters] -= covariance
-            total[parameters, source[term]] -= covariance
+        by_block = [mass[low:high].ravel() @ own for (low, high), own in zip(spans, flat, strict=True)]
+        covariance = sum_by(parameters, np.concatenate(by_block), len(total))
+        total[source[term]] -= covariance
+        total[:, source[term]] -= covariance

@@ -27,10 +27,8 @@ def choose_grid(layout: Layout, items: Items, slots: Floats, fineness: int = 0) 
     aa, as_, ss = np.zeros((3, layout.n_blocks, len(_PROBE)))
     for total, product in (aa, a * a), (as_, a * s), (ss, s * s):
         np.add.at(total, layout.block, product[:, None] * information)
-    booklets = layout.booklets.contents
-    precision = narrowest**-2 + np.add.reduceat((aa - as_**2 / (1 + ss))[booklets.values], booklets.start[:-1]).max(
-        axis=0
-    )
+    by_booklet = layout.booklets.contents.incidence(layout.n_blocks) @ (aa - as_**2 / (1 + ss))
+    precision = narrowest**-2 + by_booklet.max(axis=0)
     logits = np.where(items.family == PROBIT, LOGITS_PER_PROBIT, 1.0)
     # A steep item needs close nodes only near its own location, where its information is not far below its peak.
     near = (information / np.maximum(information.max(axis=1, keepdims=True), 1e-12)) ** 0.15

@@ -221,45 +221,46 @@ def derivatives(
     Both are by parameter: `chain[i]` holds the derivatives of s by the item's first two parameters, and `column`
     gives each slot's row in `information`. `score[q, category, slot, r]` numbers the categories of `items` from 0.
     """
-    n_q, row = len(theta), 0
+    n_q, row, own = len(theta), 0, np.empty((score.shape[2], score.shape[2]))  # an item's, by slot, lower triangle
     for i in items:
         low, n, at, m = first[i], first[i + 1] - first[i], first[i] + 2 * i, n_z[grid[i]] * n_q
-        c = 1 / (1 + math.exp(-slots[at + n + 1]))
+        c, guess = 1 / (1 + math.exp(-slots[at + n + 1])), n + 1
+        own[:] = 0.0
         for k in range(n + (len(information) > 0)):  # each category alone, then the expected counts
             for j in range(n):
                 for node in range(m):
                     unit[j, node] = counts[low + j, node] if k == n else 1.0 * (j == k)
             _score(family[i], low, n, step, c, prob, density, unit, m, work)
-            for node in range(m):
-                r, q = divmod(node, n_q)
-                t, u = theta[q], z[grid[i], r]
-                by_a, by_s = t + chain[i, 0] * u, chain[i, 1] * u
-                if k < n:
-                    score[q, row + k, 0, r], score[q, row + k, 1, r] = work[0, node] * by_a, work[0, node] * by_s
-                    for j in range(1, n + 1):
-                        score[q, row + k, 1 + j, r] = work[j, node] if j < n or c > 0 else 0.0
-                    continue
-                total = 0.0
-                for j in range(n):
-                    total += counts[low + j, node]
-                for j in range(n):
-                    weight = total * prob[low + j, node] if family[i] == ADJACENT else counts[low + j, node]
-                    for x in range(n + 2):
-                        for y in range(n + 2):
-                            information[column[at + x], column[at + y]] += (
-                                weight * score[q, row + j, x, r] * score[q, row + j, y, r]
-                            )
-                if family[i] == ADJACENT:
-                    continue
-                guess = column[at + n + 1]
-                information[guess, guess] -= (1 - 2 * c) * work[n, node]
-                for j in range(1, n):  # the second derivatives of P are multiples of its first
-                    height = slots[at] * t + slots[at + 1] * u + slots[at + 1 + j]
-                    bend = -height if family[i] == PROBIT else 2 / (1 + math.exp(height)) - 1
-                    where, by = (column[at], column[at + 1], column[at + 1 + j]), (by_a, by_s, 1.0)
-                    for x in range(3):
-                        information[where[x], guess] += c * work[j, node] * by[x]
-                        information[guess, where[x]] += c * work[j, node] * by[x]
-                        for y in range(3):
-                            information[where[x], where[y]] -= bend * work[j, node] * by[x] * by[y]
+            for r in range(n_z[grid[i]]):
+                for q in range(n_q):
+                    t, u, node = theta[q], z[grid[i], r], r * n_q + q
+                    by_a, by_s = t + chain[i, 0] * u, chain[i, 1] * u
+                    if k < n:
+                        score[q, row + k, 0, r], score[q, row + k, 1, r] = work[0, node] * by_a, work[0, node] * by_s
+                        for j in range(1, n + 1):
+                            score[q, row + k, 1 + j, r] = work[j, node] if j < n or c > 0 else 0.0
+                        continue
+                    total = 0.0
+                    for j in range(n):
+                        total += counts[low + j, node]
+                    for j in range(n):
+                        weight = total * prob[low + j, node] if family[i] == ADJACENT else counts[low + j, node]
+                        for x in range(n + 1 + (c > 0)):
+                            share = weight * score[q, row + j, x, r]
+                            for y in range(x + 1):
+                                own[x, y] += share * score[q, row + j, y, r]
+                    if family[i] == ADJACENT:
+                        continue
+                    own[guess, guess] -= (1 - 2 * c) * work[n, node]
+                    for j in range(1, n):  # the second derivatives of P are multiples of its first
+                        height = slots[at] * t + slots[at + 1] * u + slots[at + 1 + j]
+                        bend = -height if family[i] == PROBIT else 2 / (1 + math.exp(height)) - 1
+                        where, by = (0, 1, 1 + j), (by_a, by_s, 1.0)
+                        for x in range(3):
+                            own[guess, where[x]] += c * work[j, node] * by[x]
+                            for y in range(x + 1):
+                                own[where[x], where[y]] -= bend * work[j, node] * by[x] * by[y]
+        for x in range(n + 2 if len(information) else 0):
+            for y in range(n + 2):
+                information[column[at + x], column[at + y]] += own[max(x, y), min(x, y)]
         row += n
