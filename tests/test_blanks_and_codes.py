@@ -166,3 +166,21 @@ def test_pooled_forms_are_scored_by_their_own_keys(layout):
     persons = pl.DataFrame({"person": ["P0", "P1", "P2", "P3"], "form": ["01", "02", "1.0", "2"]})
     responses = itemlab.read_responses(layout(frame("A B", "A B", "C A", "C .")), items, persons=persons)
     assert written(responses) == ["11", "01", "00", "10"]
+
+
+def test_numbered_options_are_not_ratings_just_because_the_keys_have_another_name():
+    items = item_map("2 3").rename({"key": "Answer"})
+    with pytest.raises(itemlab.InputError, match="its column Answer looks like them"):
+        itemlab.read_responses(frame("1 3", "2 2", "3 1"), items)
+    assert written(itemlab.read_responses(frame("1 0", "0 1"), items)) == ["10", "01"]
+
+
+def test_score_knows_the_end_of_a_test_that_has_only_a_table_of_parameters():
+    bank = pl.DataFrame({"item": ["Q1", "Q2", "Q3"], "a": 1.0, "b": [-1.0, 0.0, 1.0]})
+
+    def theta(row, **settings):
+        return itemlab.score(frame(row), bank, prior_mean=0, prior_sd=1, jobs=1, **settings).scores["theta"][0]
+
+    assert theta(". 1 .", not_reached_as="wrong") == theta(". 1 0") != theta(". 1 .")
+    backwards = pl.DataFrame({"item": ["Q1", "Q2", "Q3"], "position": [3, 2, 1]})
+    assert theta(". 1 .", not_reached_as="wrong", items=backwards) == theta("0 1 .")

@@ -43,11 +43,14 @@ def _in_order(placements: Sequence[Placement], form: str, items: Flags) -> Ints:
 
 
 def places(placements: Sequence[Placement], forms: Sequence[str], items: Flags) -> Ints:
-    """Each item's turn on each form, or -1; then a row of -1, for persons of no known form."""
+    """Each item's turn on each form, or -1. The last row is for no known form, and has an order only if all are so."""
     place = np.full((len(forms) + 1, items.shape[1]), -1, np.int64)
     for k, form in enumerate(forms):
         order = _in_order(placements, form, items[k])
         place[k, order] = np.arange(len(order))
+    if not forms:
+        order = _in_order(placements, "", np.ones(items.shape[1], bool)) if placements else np.arange(items.shape[1])
+        place[-1, order] = np.arange(len(order))
     return place
 
 

@@ -12,6 +12,7 @@ from itemlab.data.answers import Answers
 from itemlab.data.item_map import ItemMap, token
 
 _COMMON = 0.05  # of an item's answers
+_LIKE_KEYS = ("answer", "correct", "correct_key", "right_answer", "solution", "scoring_key", "item_key")
 _MANY_PERSONS, _FEW_OPTIONS = 20, 12
 
 
@@ -74,6 +75,18 @@ def of_another_kind(key: Collection[str], answers: Collection[str]) -> bool:
     )
 
 
+def _refuse_unread_keys(item_map: ItemMap, tokens: list[str], counts: Ints) -> None:
+    """Options 1 to 4 would pass for ratings, if the keys are in a column of another name."""
+    if item_map.keyed.any() or ("0" in tokens and np.mean(counts[:, tokens.index("0")] > 0) >= 0.5):
+        return
+    for column in map(item_map.column, _LIKE_KEYS):
+        if column is not None and np.mean([token(key) in tokens[1:] for key in column]) > 0.5:
+            raise InputError(
+                f"{item_map.origin.name} has no keys, but its column {column.name} looks like them. If it holds the "
+                "keys, name it key; if not, remove it."
+            )
+
+
 def _refuse_other_rows(answers: Answers, counts: Ints) -> None:
     """A second header or a row of means would be scored as a person with every answer wrong."""
     n_persons = len(answers.rows)
@@ -113,6 +126,7 @@ def check_keys(answers: Answers, item_map: ItemMap, counts: Ints, keys: list[tup
                 f"its answers are {listing(sorted(own))}. Write the key as they are written, or remove it if they are "
                 "scores."
             )
+    _refuse_unread_keys(item_map, tokens, counts)
     _refuse_other_rows(answers, counts * keyed[:, None])
     for item in np.flatnonzero(~keyed & (item_map.max_score < 0) & (keyed.mean() > 0.5)):
         own = {tokens[k] for k in np.flatnonzero(counts[item])}

@@ -46,6 +46,7 @@ class Marker:
     def __post_init__(self) -> None:
         self.keys = [{form: tuple(map(token, key)) for form, key in keys.items()} for keys in self.keys]
         self.keyed: Flags = np.array([bool(keys) for keys in self.keys])
+        self.place = np.full_like(self.place, -1) if self.forms.adaptive else self.place
         self.wrong = self.rules.wrong_if_blank(self.keyed) & self.forms.counted
         self._options = [{option for key in keys.values() for option in key} for keys in self.keys]
         self._assumed, self._unproven, self._scored, self._answered, self._right = np.zeros(

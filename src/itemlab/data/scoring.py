@@ -76,9 +76,10 @@ def score_answers(answers: Answers, kinds: Ints, item_map: ItemMap, rules: Rules
         score[version, [k for k, word in enumerate(tokens) if word in key]] = max(item_map.max_score[item[version]], 1)
     score[:, kinds != Kind.ANSWER] = 0
 
-    sittings = Sittings(
-        given, forms.of_person, places(item_map.placements, forms.names, forms.items), coded, tokens, kinds
-    )
+    place = places(item_map.placements, forms.names, forms.items) if forms.names else np.full((1, n_items), -1)
+    if rules.not_reached_as and not forms.names:
+        notes.append("Without fixed forms there is no last item, so only a code marks an item as not reached.")
+    sittings = Sittings(given, forms.of_person, place, coded, tokens, kinds)
     rows, n_unreached, n_wrong = sittings.settle(shown.rows, rules.wrong_if_blank(keyed), rules.not_reached_as)
     skips = np.flatnonzero(np.isin(kinds, (Kind.BLANK, Kind.OMITTED, Kind.NOT_REACHED))).tolist()
     n_zeros = int(rows.counts(counts.size).reshape(counts.shape)[:, skips].sum())
