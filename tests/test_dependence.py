@@ -227,4 +227,4 @@ def test_unreached_blanks_are_named():
     data.scores[run_out_of_time(simulate(38, 1000, [0.3] * 6, guessing=1), share=0.4).scores == 0] = np.nan
     analysis = itemlab.analyze(data.read())
     assert [ending["kind"] for ending in analysis.summary["empty_endings"]] == ["blanks"]
-    assert "--blank wrong" in findings(analysis)
+    assert "--not-reached-as wrong" in findings(analysis)

@@ -19,9 +19,7 @@ from itemlab.report.folder import Output
 
 def cautions(bank: Bank) -> list[str]:
     """What limits every result from this calibration."""
-    found = [f"The fit that made {bank.name} did not converge. Do not report these results."] * (
-        not bank.document["fit"]["converged"]
-    )
+    found = [f"{problem} Do not report these results." for problem in bank.problems]
     summed = any(len(entry.parts) > 1 for entry in bank.entries.values())
     independent = not summed and not any(entry.specific for entry in bank.entries.values())
     if independent and bank.testlets and bank.model.effect == "none":
@@ -60,7 +58,8 @@ def flaws(bank: Bank, items: Collection[str] | None = None) -> list[str]:
     if copies := fit.get("copies"):
         found.append(f"No score counts {listing(copies)}, which repeated other items when {bank.name} was made.")
     sizes = {name: record["n_persons"] for name, record in records.items() if "n_persons" in record}
-    return [*found, *data_findings.few_answer_findings(rarely_answered(sizes), FEW_ANSWERS)]
+    found += data_findings.few_answer_findings(rarely_answered(sizes), FEW_ANSWERS)
+    return [*found, *data_findings.small_sample(None if bank.document["links"] else fit.get("n_persons"), bank.name)]
 
 
 def require_its_reading(bank: Bank, responses: Responses) -> None:

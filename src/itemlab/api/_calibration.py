@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from itemlab.api._checks import Checks, with_subsets
+from itemlab.api._checks import Checks
+from itemlab.api._forms import fixed_forms
 from itemlab.api._left_out import left_out_table
 from itemlab.api._provenance import provenance
 from itemlab.bank.calibration import calibration_document
 from itemlab.classical.items import FEW_ANSWERS
+from itemlab.classical.subsets import with_subsets
 from itemlab.core.arrays import Floats
 from itemlab.core.errors import InputError, counted, listing
+from itemlab.core.pool import workers
 from itemlab.core.progress import announce
 from itemlab.core.tables import labels, table
 from itemlab.data.responses import Responses
+from itemlab.dependence.end_of_test import find_empty_endings
 from itemlab.irt.abilities import abilities, pooled
 from itemlab.irt.curves import Grid
 from itemlab.irt.estimate import Estimate, estimate
@@ -27,6 +31,7 @@ from itemlab.irt.parameters import parameter_table
 from itemlab.irt.population import Population
 from itemlab.irt.priors import PriorChoice
 from itemlab.irt.profile import Variance
+from itemlab.report.data_findings import small_sample, timed_out
 
 UNSCORED = "no answers", "answered only items that do not count"
 _OF_ITEM = ~pl.col("parameter").is_in(["testlet_sd", "ability_sd"])
@@ -103,6 +108,14 @@ class Calibration:
             **conditional,
         )
         return with_subsets(scores, cells, self.checks.subset)
+
+    def cautions(self) -> list[str]:
+        """What is wrong with the data, as far as their checks and this fit show."""
+        fit = self.operational
+        with workers(1):
+            endings = find_empty_endings(fit, fixed_forms(self.responses, fit.sample))
+        late = timed_out([ending.record(fit.sample.items) for ending in endings], len(self.responses.forms.names))
+        return [*self.checks.findings(), *late, *small_sample(fit.sample.cells.n_persons)]
 
     def item_fit(self) -> pl.DataFrame:
         return self._by_item(item_fit)

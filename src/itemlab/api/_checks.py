@@ -9,11 +9,10 @@ import polars as pl
 from itemlab.classical.copies import find_copies
 from itemlab.classical.items import FEW_ANSWERS, rarely_answered
 from itemlab.classical.key_check import check_keys
-from itemlab.classical.subsets import find_subsets, subset_of_persons
+from itemlab.classical.subsets import linked_sets
 from itemlab.core.arrays import Ints, members
 from itemlab.core.errors import InputError
 from itemlab.core.pool import workers
-from itemlab.data.cells import Cells
 from itemlab.data.responses import Responses
 from itemlab.irt.model import Model
 from itemlab.irt.priors import PriorChoice
@@ -26,6 +25,7 @@ class Checks:
 
     responses: Responses
     set_aside: tuple[str, ...] = ()
+    _copies: dict[int, int] | None = None  # if they have been looked for
 
     @classmethod
     def for_model(cls, responses: Responses, model: Model, choice: PriorChoice) -> "Checks":
@@ -39,10 +39,10 @@ class Checks:
         with workers(1):
             item_map, copies = responses.item_map, find_copies(responses)
         if not (counting := [i for i in sorted(copies) if item_map.operational[i]]):
-            return cls(responses)
+            return cls(responses, (), copies)
         operational = item_map.operational & ~np.isin(np.arange(responses.n_items), counting)
         fewer = replace(responses, item_map=replace(item_map, operational=operational))
-        return cls(fewer, tuple(item_map.names[i] for i in counting))
+        return cls(fewer, tuple(item_map.names[i] for i in counting), copies)
 
     @cached_property
     def keys(self) -> pl.DataFrame:
@@ -54,7 +54,8 @@ class Checks:
         """The item that each copy repeats."""
         names = self.responses.item_map.names
         with workers(1):
-            return {names[copy]: names[first] for copy, first in sorted(find_copies(self.responses).items())}
+            found = find_copies(self.responses) if self._copies is None else self._copies
+        return {names[copy]: names[first] for copy, first in sorted(found.items())}
 
     @property
     def uncalibrated(self) -> list[str]:
@@ -67,7 +68,7 @@ class Checks:
     @cached_property
     def subset(self) -> Ints:
         """Of each operational item that varies."""
-        return find_subsets(self.responses.cells, self.responses.item_map.operational & self.responses.varies)
+        return linked_sets(self.responses.cells, self.responses.item_map.operational & self.responses.varies)
 
     @cached_property
     def subsets(self) -> list[list[str]]:
@@ -91,13 +92,6 @@ class Checks:
 def named_subsets(names: tuple[str, ...], subset: Ints) -> list[list[str]]:
     """None at all if the items are on one scale."""
     return [[names[i] for i in own] for own in members(subset, subset.max() + 1)] if subset.max() > 0 else []
-
-
-def with_subsets(scores: pl.DataFrame, cells: Cells, subset: Ints) -> pl.DataFrame:
-    """With each person's subset, if there are several."""
-    if subset.max() < 1:
-        return scores
-    return scores.with_columns(subset=pl.Series(subset_of_persons(cells, subset)).replace(0, None))
 
 
 def require_persons(responses: Responses) -> None:

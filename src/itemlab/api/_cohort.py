@@ -89,7 +89,7 @@ class Cohort:
         return self.checks.subsets
 
     def cautions(self) -> list[str]:
-        return self.checks.findings()
+        return self._free.cautions()
 
     def side(self, anchors: list[str]) -> Side:
         fit = self._free.operational
@@ -159,10 +159,10 @@ class Calibrated:
                 for own in forms
             ],
         }
-        self._new, self.name, self.population = Bank.of(document, new.name), new.name, new.population or (0.0, 1.0)
+        self._new, self.name, self.population = Bank.of(document, new.name), new.name, new.standard
         self.n_persons: int | None = new.document["fit"].get("n_persons")
         self.effective_size = self.n_persons or np.nan
-        self.problems = [f"The fit that made {new.name} did not converge."] * (not new.document["fit"]["converged"])
+        self.problems = new.problems
         self.seen = {
             name: Seen(
                 own["testlet"],

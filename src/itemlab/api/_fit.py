@@ -15,7 +15,7 @@ from itemlab.bank.calibration import given
 from itemlab.core.pool import workers
 from itemlab.core.tables import tables_of
 from itemlab.data.table import Origin
-from itemlab.report.findings import small_sample, unidentified
+from itemlab.report.findings import unidentified
 from itemlab.report.fit_page import fit_page
 from itemlab.report.folder import Output
 
@@ -49,7 +49,7 @@ class Fit(Result):
     @cached_property
     def cautions(self) -> list[str]:
         """What is wrong with the data, or cannot be learned from them. The checks are made on first use."""
-        return [*self._fitted.checks.findings(), *unidentified(self.parameters), *small_sample(self.summary)]
+        return [*self._fitted.cautions(), *unidentified(self.parameters)]
 
     @cached_property
     def item_fit(self) -> pl.DataFrame:

@@ -55,4 +55,5 @@ def item_table(
     flags = pl.concat_str(
         [pl.when(rule).then(pl.lit(name)) for name, rule in rules.items()], separator=" ", ignore_nulls=True
     )
-    return out.with_columns(flags=flags.replace("", None)).drop("min_score")
+    out = out.with_columns(flags=flags.replace("", None)).drop("min_score")
+    return out.with_columns(subset=pl.Series(checks.subset + 1).replace(0, None)) if checks.subsets else out

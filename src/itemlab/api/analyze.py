@@ -1,12 +1,13 @@
 """`analyze` and its result."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
+from itemlab.api._arguments import several
 from itemlab.api._checks import Checks
 from itemlab.api._dependence import THRESHOLD, Dependence
 from itemlab.api._group_section import GroupSection, group_section
@@ -128,7 +129,7 @@ def analyze(
     require_responses(responses, seed)
     if not 0 < threshold < np.inf:
         raise InputError(f"threshold must be a positive variance, such as 0.25; got {threshold}.")
-    cuts = sorted(set(cut)) if isinstance(cut, Iterable) else [cut]
+    cuts = sorted(set(several(cut)))
     choice = PriorChoice.parse(prior, None, Model(model))
     checks = Checks.for_model(with_survey(responses, weight, cluster), Model(model), choice)
     responses = checks.responses
@@ -154,7 +155,7 @@ def analyze(
         "loglik_independent": found.independent.operational.loglik,
         "rescoring": rescored,
         "mean_q3": found.usual[0].mean_q3,
-        "empty_endings": [asdict(e) | {"items": [sample.items[i] for i in e.items]} for e in causes.endings],
+        "empty_endings": [ending.record(sample.items) for ending in causes.endings],
     }
     summary = plain(summary)
     summary["findings"] = analysis_findings(tables, summary, checks.findings())

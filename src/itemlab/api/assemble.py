@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from itemlab.api._arguments import several
 from itemlab.api._bank import described, flaws
+from itemlab.api._left_out import left_out_table
 from itemlab.api._provenance import record, require_seed
 from itemlab.api._result import Result
 from itemlab.api.read_calibration import read_calibration
@@ -27,7 +29,7 @@ from itemlab.core.arrays import Ints
 from itemlab.core.errors import InputError, counted
 from itemlab.core.pool import workers
 from itemlab.core.progress import announce
-from itemlab.core.tables import plain, table, tables_of
+from itemlab.core.tables import plain, tables_of
 from itemlab.data.attributes import Attributes
 from itemlab.data.blueprint import Rule, Target, read_blueprint
 from itemlab.data.pool_sheets import read_item_sheet, read_passage_sheet, roles_of, unavailable
@@ -132,7 +134,7 @@ def assemble(
         rule.high < np.inf and not rule.counts.startswith(("shared", "uses", "items_", "enemies")) for rule in rules
     ):
         raise InputError("Nothing limits the length of a form. Give --length, or a blueprint with a max for items.")
-    cuts = [float(theta) for theta in (cut if isinstance(cut, Iterable) else [cut])]
+    cuts = list(map(float, several(cut)))
     aims, shown = _targets(bank, read.targets if read else (), cuts)
 
     sheets = [sheet for sheet in (by_item, by_passage) if sheet]
@@ -160,11 +162,9 @@ def assemble(
         "targets": at_targets,
         "checks": tables.check_table(pool, chosen, limits),
         "curves": curves,
-        "left_out": table(item=list(left_out), reason=list(left_out.values())),
+        "left_out": left_out_table(left_out, {}).select("item", "reason", "kind", "count"),
     }
-    problems = [f"The fit that made {bank.name} did not converge. Do not rely on these forms."] * (
-        not bank.document["fit"]["converged"]
-    )
+    problems = [f"{problem} Do not rely on these forms." for problem in bank.problems]
     problems += [
         f"Form {form} breaks the rule: {rule}." for form, rule, *_ in found["checks"].filter(~pl.col("met")).rows()
     ]

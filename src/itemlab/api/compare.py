@@ -28,7 +28,6 @@ from itemlab.dependence.yan.summaries import phi_bins
 from itemlab.irt.model import Model
 from itemlab.irt.priors import PriorChoice
 from itemlab.report.compare_findings import comparison_findings
-from itemlab.report.findings import small_sample
 from itemlab.report.folder import Output
 from itemlab.report.pages import comparison_page
 
@@ -159,7 +158,7 @@ def compare(
         },
     }
     summary = plain(summary)
-    summary["findings"] = [*comparison_findings(tables, summary), *checks.findings(), *small_sample(summary)]
+    summary["findings"] = [*comparison_findings(tables, summary), *found.fitted.cautions()]
     return Comparison(**tables, summary=summary, _origins=responses.origins)
 
 

@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 
 from itemlab.api import _rasch_checks as checks
-from itemlab.api._checks import Checks, named_subsets, require_persons, with_subsets
+from itemlab.api._checks import Checks, named_subsets, require_persons
 from itemlab.api._left_out import left_out_table, tally
 from itemlab.api._provenance import provenance, require_responses
 from itemlab.api._rasch import on_forms, parameters_of
 from itemlab.api._result import Result
 from itemlab.api._survey import with_survey
 from itemlab.bank.calibration import calibration_document
+from itemlab.classical.subsets import with_subsets
 from itemlab.core.errors import InputError, listing, one_of
 from itemlab.core.pool import workers
 from itemlab.core.progress import announce

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from itemlab.api._arguments import several
 from itemlab.api._bank import described, flaws, require_its_reading
 from itemlab.api._cohort import Calibrated, Cohort
 from itemlab.api._provenance import provenance, record
@@ -62,10 +63,7 @@ class Link(Result):
     def equating(self) -> pl.DataFrame:
         """Each raw score on each new form, with its equivalent on the reference form."""
         with workers(1):
-            new, old = (
-                Instrument(Administration.of(bank), *(bank.population or (0.0, 1.0)))
-                for bank in (self._bank, self._old)
-            )
+            new, old = (Instrument(Administration.of(bank), *bank.standard) for bank in (self._bank, self._old))
             forms = [form for form in self.summary["forms"] if form in new.forms]
             return equate(new, forms, old, self.summary["settings"]["reference"] or list(old.forms)[-1])
 
@@ -137,7 +135,7 @@ def link(
     responses = responses if other else with_survey(responses, weight, cluster)
     one_of("method", method := method or ("stocking-lord" if other else "fixed"), ("fixed", *METHODS))
     one_of("curve_weights", curve_weights, ("normal", "uniform"))
-    anchors, drop = ([names] if isinstance(names, str) else list(names) for names in (anchors, drop))
+    anchors, drop = several(anchors), several(drop)
     reference = _checked(bank, other, method, robust_z, displacement, reference)
     new = Calibrated(bank, other) if other else Cohort(bank, responses)
     common = Anchors.of(bank, new.seen, new.name, anchors, drop)
@@ -202,12 +200,7 @@ def link(
         "displacement": displacement,
     }
     settings |= {"curve_weights": curve_weights, "reference": reference, "seed": seed}
-    problems = list(
-        dict.fromkeys(
-            new.problems
-            + [f"The fit that made {bank.name} did not converge."] * (not bank.document["fit"]["converged"])
-        )
-    )
+    problems = list(dict.fromkeys(new.problems + bank.problems))
     summary = record("link", origins, [repr(bank)], settings, problems)
     if not other:
         summary = provenance("link", responses, settings, problems) | {"inputs": summary["inputs"]}
@@ -241,7 +234,7 @@ def link(
         common.log(drops, unscreened),
     )
     summary = plain(summary)
-    findings = link_findings(summary, tables[1], tables[4]) + list(dict.fromkeys(new.cautions() + flaws(bank)))
+    findings = link_findings(summary, tables[1], tables[4]) + list(dict.fromkeys(new.cautions() + flaws(larger)))
     return Link(*tables, summary | {"findings": findings}, bank, larger)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from itemlab.api._arguments import several
 from itemlab.api._checks import Checks, require_persons
 from itemlab.api._provenance import provenance, require_responses
 from itemlab.api._result import Result
@@ -87,7 +88,7 @@ def mastery(
     require_responses(responses, seed)
     require_persons(responses)
     chosen = _checked_rules(names_in(rules), posterior, percent_correct)
-    scales = [names_in(own) for own in ([levels] if isinstance(levels, str) else levels)]
+    scales = [names_in(own) for own in several(levels)]
     if len(scales) > 1 and all(len(own) == 1 for own in scales):  # one order, given as a list of names
         scales = [[own[0] for own in scales]]
     skills = read_skills(responses.item_map, scales)

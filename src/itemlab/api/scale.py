@@ -157,7 +157,7 @@ def scale(
         )
 
     with workers(jobs):
-        instrument = Instrument(Administration.of(bank), *(bank.population or (0.0, 1.0)))
+        instrument = Instrument(Administration.of(bank), *bank.standard)
         conversions = pl.concat([instrument.conversion(form) for form in instrument.forms])
     at_cuts = _cut_table(conversions, scaling)
     summary = record("scale", origins, [repr(bank)], asdict(scaling) | {"seed": seed}, []) | described(bank)

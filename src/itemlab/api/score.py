@@ -154,13 +154,13 @@ def _population(bank: Bank, method: str, mean: float | None, sd: float | None) -
     if method not in ("eap", "map"):
         if mean is not None or sd is not None:
             raise InputError(f"The method {method} has no prior. Leave out its mean and SD, or choose eap or map.")
-        return bank.population or (0.0, 1.0)
+        return bank.standard
     if bank.population is None and (mean is None or sd is None):
         raise InputError(
             f"{bank.name} does not say how ability is distributed. Give --prior-mean and --prior-sd, or "
             "choose the method raw, wle or ml."
         )
-    known = bank.population or (0.0, 1.0)
+    known = bank.standard
     mean, sd = known[0] if mean is None else mean, known[1] if sd is None else sd
     if not (abs(mean) <= 20 and 0 < sd <= 10):
         raise InputError(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from itemlab.api._arguments import several
 from itemlab.api._bank import cautions, described
 from itemlab.api._power import FEWEST, MOST, Study, power_study
 from itemlab.api._provenance import record, require_seed
@@ -130,7 +131,7 @@ def simulate(
     """
     require_seed(seed)
     require_executor(executor)
-    lengths, sizes, forms, passages = map(_several, (passage_length, sample_size, form, passage))
+    lengths, sizes, forms, passages = map(several, (passage_length, sample_size, form, passage))
     _check_counts(n_persons=([n_persons], 1, MOST_CELLS), passage_length=(lengths, 1, 200))
     _check_counts(sample_size=(sizes, FEWEST, MOST), replications=([replications], 20, _MOST_REPLICATIONS))
     if detect is None and (sizes or passages):
@@ -199,10 +200,6 @@ def simulate(
     summary = plain(summary | {"predictions_model": predicted and predicted.model})
     summary["findings"] = list(dict.fromkeys([*simulation_findings(tables, summary), *cautions(bank)]))
     return Simulation(**tables, summary=summary, _origins=origins)
-
-
-def _several(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def _check_counts(**settings: tuple[list[Any], int, int]) -> None:

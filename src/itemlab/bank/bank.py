@@ -52,6 +52,15 @@ class Bank:
         return {t["testlet"]: (t["testlet_sd"] or {}).get("estimate") for t in self.document["testlets"]}
 
     @property
+    def standard(self) -> tuple[float, float]:
+        """The mean and SD by which the engine's ability is standardised."""
+        return self.population or (0.0, 1.0)
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"The fit that made {self.name} did not converge."] * (not self.document["fit"]["converged"])
+
+    @property
     def subsets(self) -> list[list[str]]:
         """The items of each subset that no person linked; none if all are on one scale, or that is not known."""
         return list(self.document["fit"].get("subsets", ()))

@@ -56,6 +56,7 @@ def checked(document: Any, name: str) -> dict[str, Any]:
             _texts(names) and len({item.casefold() for item in names}) == len(names),
             "repeats an item, or has one without a name",
         )
+        _number(document["fit"].get("n_persons") or 0, math.inf)
         for own in (*document["fit"].get("subsets", ()), document["fit"].get("copies", [])):
             _need(_texts(own) and set(own) <= set(names), "has subsets or copies that are not its items")
         entries = {entry.name: entry for entry in _entries(document, model, name)}

@@ -7,6 +7,7 @@ import polars as pl
 
 from itemlab.bank.administration import Administration
 from itemlab.bank.unseen import Categories
+from itemlab.classical.subsets import with_subsets
 from itemlab.core.arrays import Flags, Floats, Ints
 from itemlab.core.errors import InputError
 from itemlab.core.tables import labels, table
@@ -117,6 +118,8 @@ class Scoring:
     def __init__(self, instrument: Instrument, method: str, *, fit: bool) -> None:
         self.instrument, self.method = instrument, method
         self.scorer = Scorer(instrument.known, method, instrument.weight, fit=fit, cuts=instrument.cuts.tolist())
+        subset = {name: k for k, names in enumerate(instrument.use.bank.subsets) for name in names}
+        self._subset = np.array([subset.get(name, -1) for name in instrument.use.names])
 
     def __call__(self, cells: Cells, form: Ints) -> pl.DataFrame:
         instrument, use = self.instrument, self.instrument.use
@@ -150,7 +153,7 @@ class Scoring:
             scores = scores.hstack(scaling.report(theta, se, end, above, beyond))
         if len(use.forms.names) == 1:
             form = np.zeros_like(form)
-        return scores.hstack(
+        scores = scores.hstack(
             table(
                 raw_score=as_points(np.where(n_items > 0, raw, np.nan), use.weight),
                 n_items=n_items.astype(np.int64),
@@ -160,3 +163,4 @@ class Scoring:
                 note=categories.notes(),
             )
         )
+        return with_subsets(scores, cells, self._subset)

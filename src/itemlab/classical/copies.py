@@ -1,8 +1,11 @@
 """Items whose scores repeat another's, as when a column was pasted twice."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from itemlab.core.arrays import Floats, Ints, ratio, slices, sum_by
+from itemlab.classical.cross_products import cross_products
+from itemlab.core.arrays import Floats, Ints, ratio, sum_by
 from itemlab.data.cells import Cells
 from itemlab.data.responses import Responses
 
@@ -37,10 +40,14 @@ def find_copies(responses: Responses) -> dict[int, int]:
 
 def _likeness(cells: Cells, deviation: Floats, items: Ints, persons: Ints) -> Floats:
     """The size of two items' correlation, where a blank stands at its item's mean. So a copy has the same takers."""
-    products, value = np.zeros((len(items), len(items))), np.append(deviation, 0)
-    for part in slices(len(persons), 2048):
-        x = value[cells.matrix(items, persons[part])]
-        products += x.T @ x
+    ascending = np.sort(items)
+    own, value = (
+        replace(cells, survey=None).select(ascending, np.sort(persons))[0],
+        deviation[cells.categories_of(ascending)],
+    )
+    products = cross_products(own, lambda a, b: value[own.rows.values[own.rows.start[a] : own.rows.start[b]]])[1]
+    if (items != ascending).any():
+        products = products[np.ix_(*[np.searchsorted(ascending, items)] * 2)]
     length = np.sqrt(np.diag(products)) + 1e-12
     np.fill_diagonal(products, 0)
     products /= length

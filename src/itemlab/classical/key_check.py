@@ -146,10 +146,7 @@ def check_keys(responses: Responses) -> pl.DataFrame:
         total += own.root_n**2 * np.nan_to_num(own.r)
     everywhere, explained, parts = (rival | backwards) & (n_forms != 1) & (n_sound == 0), n_forms < 0, []
     for k, (own, shift) in by_form.items():
-        own_weight = own.root_n**2 * np.isfinite(own.r)
-        others = (weight - own_weight) * (n_forms > 1)
-        elsewhere = ratio(total - own_weight * np.nan_to_num(own.r), others)
-        gap = (elsewhere - own.r) * np.sqrt(ratio(own_weight * others, own_weight + others))
+        elsewhere, gap = _against_others(own, total, weight * (n_forms > 1))
         flat = (own.r < _FLAT) & (elsewhere > _CLEAR + _FLAT) & (gap > critical)
         other, turned = _doubts(own, 2, 2) if own.rescored else _doubts(own, critical, critical)
         turned &= own.rescored | (elsewhere > _CLEAR)
@@ -167,6 +164,20 @@ def _doubts(found: _Evidence, rival_z: float, reversed_z: float, least: float = 
     """The versions with a rival to their key, and those on which abler persons score lower."""
     rival = (found.rival_r > np.maximum(np.nan_to_num(found.r), least)) & (found.rival_r * found.root_n > rival_z)
     return rival, (found.r < -least) & (found.r * found.root_n < -reversed_z)
+
+
+def _against_others(own: _Evidence, total: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """Each version's correlation on the other forms, and the z by which it falls short here. Sums are of all forms.
+
+    In a narrow or weak group every item says less, which is allowed for unless hardly any says anything.
+    """
+    here = own.root_n**2 * np.isfinite(own.r)
+    others = np.maximum(weight - here, 0)
+    elsewhere = ratio(total - here * np.nan_to_num(own.r), others)
+    both = (here > 0) & np.isfinite(elsewhere)
+    usual = float(ratio(np.median(own.r[both]), np.median(elsewhere[both]))) if both.sum() >= 4 else 1.0
+    expected = elsewhere * (usual if 0.25 < usual < 1 else 1)
+    return elsewhere, (expected - own.r) * np.sqrt(ratio(here * others, here + others))
 
 
 def _shift(everyone: _Group, form: _Group, rival: Ints) -> Floats:

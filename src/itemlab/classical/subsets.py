@@ -1,6 +1,7 @@
 """Subsets of items that no chain of persons links."""
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -8,7 +9,7 @@ from itemlab.core.arrays import Flags, Ints
 from itemlab.data.cells import Cells
 
 
-def find_subsets(cells: Cells, counting: Flags) -> Ints:
+def linked_sets(cells: Cells, counting: Flags) -> Ints:
     """Each item's subset, numbered from 0 in the order of the items; -1 unless it is `counting`."""
     item, everyone = np.where(counting[cells.category_item], cells.category_item, -1), np.arange(cells.n_persons)
     for persons in everyone[:: max(len(everyone) // (10 * cells.n_items), 1)], everyone:  # a few usually settle it
@@ -23,8 +24,11 @@ def find_subsets(cells: Cells, counting: Flags) -> Ints:
     return subset
 
 
-def subset_of_persons(cells: Cells, subset: Ints) -> Ints:
-    """Numbered from 1; 0 for a person with no item of any subset, or with items of several."""
+def with_subsets(scores: pl.DataFrame, cells: Cells, subset: Ints) -> pl.DataFrame:
+    """If there are several subsets, add each person's, from 1; null for one with items of none or of several."""
+    if subset.max() < 1:
+        return scores
     own = subset[cells.category_item] + 1
     n, total, squares = (cells.rows.totals(values) for values in (own > 0, own, own**2))
-    return np.where(total**2 == n * squares, total // np.maximum(n, 1), 0)
+    number = np.where(total**2 == n * squares, total // np.maximum(n, 1), 0)
+    return scores.with_columns(subset=pl.Series(number).replace(0, None))

@@ -1,7 +1,8 @@
 """Did time run out? Those who stop early leave the last items blank, or score 0 and make them dependent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import pdtrc
@@ -29,6 +30,10 @@ class EmptyEnding:
     items: Ints
     observed: float  # shares of the form's persons
     expected: float
+
+    def record(self, names: Sequence[str]) -> dict[str, Any]:
+        """For a summary, given the items' names."""
+        return asdict(self) | {"items": [names[i] for i in self.items]}
 
 
 def find_empty_endings(fit: Estimate, forms: Sequence[Form]) -> list[EmptyEnding]:

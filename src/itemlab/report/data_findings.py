@@ -4,12 +4,25 @@ A sentence that names an option stands alone and has the word "key", by which a 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
 from itemlab.core.errors import counted, listing
 
 _MOST_FORMS = 4
+_SMALL_SAMPLE = 200
+_ENDINGS = {
+    "zeros": (
+        "did well enough earlier and then scored nothing on",
+        "Zeros for items that were not reached make those look hard and dependent, and can make others look dependent "
+        "too. To leave them out, export them as blanks, and give --not-reached-as missing.",
+    ),
+    "blanks": (
+        "have no score on",
+        "Those blanks are left out, so the figures describe a finished test; --not-reached-as wrong scores them 0.",
+    ),
+}
 
 EQUALLY_ABLE = "Their takers were assumed to be equally able"
 CENTRED = "Each was centred on its own, as if their items were equally hard"
@@ -75,4 +88,28 @@ def few_answer_findings(items: Sequence[str], least: int) -> Iterator[str]:
         yield (
             f"Under {least} persons answered {listing(items)}, so little is known of "
             f"{'it' if len(items) == 1 else 'them'}."
+        )
+
+
+def timed_out(found: Sequence[Mapping[str, Any]], n_forms: int) -> Iterator[str]:
+    """From the records of `dependence.end_of_test`."""
+    for kind, (did, meaning) in _ENDINGS.items():
+        if endings := [ending for ending in found if ending["kind"] == kind]:
+            worst = max(endings, key=lambda ending: ending["observed"] - ending["expected"])
+            which = f"{'most of all ' if len(endings) > 1 else ''}'{worst['form']}'"
+            where = f"{counted(len(endings), 'form')} ({which})" if n_forms > 1 else "the test"
+            yield (
+                f"Time seems to have run out at the end of {where}: {worst['observed']:.1%} of persons {did} the last "
+                f"{len(worst['items'])} items, where {worst['expected']:.1%} would be expected. {meaning}"
+            )
+
+
+def small_sample(n_persons: int | None, source: str | None = None) -> Iterator[str]:
+    """Of these responses, or of the calibration `source`."""
+    if n_persons and n_persons < _SMALL_SAMPLE:
+        n = counted(n_persons, "person")
+        yield (
+            f"The parameters of {source} rest on only {n}, and errors here take them as known."
+            if source
+            else f"With only {n}, every estimate here is rough."
         )

@@ -7,20 +7,10 @@ import polars as pl
 
 from itemlab.core.errors import counted, listing
 from itemlab.dependence.verdicts import LOSS_WORTH_ACTING_ON
+from itemlab.report.data_findings import small_sample, timed_out
 
-_SMALL_SAMPLE = 200
 _NOTICEABLE = 1.02  # error inflation
 _HUGE = 5  # a variance that no real testlet has
-_ENDINGS = {
-    "zeros": (
-        "did well enough earlier and then scored nothing on",
-        "Dependence there may come from the time limit, not the items.",
-    ),
-    "blanks": (
-        "have no score on",
-        "Those blanks are left out, so the figures describe a finished test; --blank wrong scores them 0.",
-    ),
-}
 
 
 def analysis_findings(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any], of_data: list[str]) -> list[str]:
@@ -33,9 +23,10 @@ def analysis_findings(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, 
         *_verdicts(tables["testlets"].filter(role="operational"), summary),
         *_advice(tables["testlets"].filter(role="operational")),
         *_field_test(tables["testlets"].filter(pl.col("n_items") > 1, role="field_test")),
-        *_causes(tables["clusters"], summary),
+        *timed_out(summary["empty_endings"], summary["n_forms"]),
+        *_clusters(tables["clusters"], summary),
         *_constant(tables["item_stats"]),
-        *small_sample(summary),
+        *small_sample(summary["n_persons"]),
     ]
 
 
@@ -47,11 +38,6 @@ def problems(summary: Mapping[str, Any]) -> Iterator[str]:
 def cautions(summary: Mapping[str, Any]) -> list[str]:
     """Those that a fit has put in its summary."""
     return list(summary["cautions"])
-
-
-def small_sample(summary: Mapping[str, Any]) -> Iterator[str]:
-    if summary["n_persons"] < _SMALL_SAMPLE:
-        yield f"With only {counted(summary['n_persons'], 'person')}, every estimate here is rough."
 
 
 def unidentified(parameters: pl.DataFrame) -> Iterator[str]:
@@ -211,16 +197,7 @@ def _field_test(testlets: pl.DataFrame) -> Iterator[str]:
         yield f"Among the field-test passages, which do not enter the score: {named}."
 
 
-def _causes(clusters: pl.DataFrame, summary: Mapping[str, Any]) -> Iterator[str]:
-    for kind, (did, meaning) in _ENDINGS.items():
-        if endings := [ending for ending in summary["empty_endings"] if ending["kind"] == kind]:
-            worst = max(endings, key=lambda ending: ending["observed"] - ending["expected"])
-            which = f"{'most of all ' if len(endings) > 1 else ''}'{worst['form']}'"
-            where = f"{counted(len(endings), 'form')} ({which})" if summary["n_forms"] > 1 else "the test"
-            yield (
-                f"Time seems to have run out at the end of {where}: {worst['observed']:.1%} of persons {did} the last "
-                f"{len(worst['items'])} items, where {worst['expected']:.1%} would be expected. {meaning}"
-            )
+def _clusters(clusters: pl.DataFrame, summary: Mapping[str, Any]) -> Iterator[str]:
     if not len(clusters):
         if not summary["n_testlets"]:
             yield "No group of dependent items was found, so there is no grouping to propose."

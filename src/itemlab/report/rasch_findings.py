@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 
 from itemlab.core.errors import counted, listing
-from itemlab.report.data_findings import CENTRED, subset_findings
-from itemlab.report.findings import problems, small_sample
+from itemlab.report.data_findings import CENTRED, small_sample, subset_findings
+from itemlab.report.findings import problems
 
 
 def rasch_findings(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any], of_data: list[str]) -> list[str]:
@@ -55,4 +55,4 @@ def rasch_findings(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any
             f"{'more than' if beyond else 'within'} the {first['null_95']:.2f} that chance allows"
             + (": some items share more than ability." if beyond else ".")
         )
-    return [*found, *small_sample(summary)]
+    return [*found, *small_sample(summary["n_persons"])]

@@ -88,7 +88,7 @@ class Pool:
     @property
     def scale(self) -> tuple[float, float]:
         """The mean and SD by which the engine's ability is standardised."""
-        return self.bank.population or (0.0, 1.0)
+        return self.bank.standard
 
     @cached_property
     def known(self) -> KnownItems:

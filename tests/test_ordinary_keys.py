@@ -1,0 +1,209 @@
+"""Wrong keys, reversed and duplicated items, and a time limit: each is named, and harms as little as it can."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+from ordinary import COMMANDS, OPTIONS, READERS, Case, assert_same, assert_sound_report, choices, clean, keyed, usual
+from simulation import estimates, simulate
+
+import itemlab
+from itemlab.classical.key_check import check_keys
+
+FORMS = np.resize(["A"] * 9 + ["B"], 1000)
+
+
+@cache
+def other_key(items):
+    """A tenth took form B, on which the options of these items are one place on. The map has form A's key."""
+    test = usual(6, 1000)
+    chosen, keys = choices(test)
+    moved = np.ix_(FORMS == "B", items)
+    chosen[moved] = (chosen[moved] + 1) % 4
+    return keyed(test, chosen, keys, form=FORMS)
+
+
+@pytest.mark.parametrize("command", READERS)
+def test_a_small_form_with_another_key_is_named_with_that_key(command):
+    said = other_key((1, 19)).says(command)
+    assert "On form B, check the key of I02 (abler persons choose C) and I20 (abler persons choose A)" in said
+    assert "form A" not in said
+
+
+def test_the_tables_name_the_form_and_nothing_else(tmp_path):
+    analysis = other_key((1, 19))["analyze"]
+    assert analysis.key_checks.select("item", "form", "key", "suggested_key").rows() == [
+        ("I02", "B", "B", "C"),
+        ("I20", "B", "D", "A"),
+    ]
+    flagged = analysis.item_stats.filter(pl.col("flags").str.contains("check_key"))
+    assert flagged.select("item", "suggested_key", "doubted_on").rows() == [("I02", "C", "B"), ("I20", "A", "B")]
+    assert_sound_report(analysis, tmp_path)
+
+
+def test_the_whole_key_of_a_form_is_recovered():
+    found = check_keys(other_key(tuple(range(24))).responses)
+    assert set(found["form"]) == {"B"}
+    assert found["suggested_key"].to_list() == list(OPTIONS[np.arange(1, 25) % 4])
+
+
+def test_a_key_that_is_off_by_one_row_is_recovered():
+    chosen, keys = choices(usual())
+    found = check_keys(keyed(usual(), chosen, np.roll(keys, 1)).responses)
+    assert found["suggested_key"].to_list() == list(OPTIONS[keys]) and found["form"].is_null().all()
+
+
+def test_a_key_that_is_wrong_on_every_form_blames_no_form():
+    chosen, keys = choices(test := usual(6, 1000))
+    keys[4] = 2
+    found = check_keys(keyed(test, chosen, keys, form=FORMS).responses)
+    assert found.select("item", "form", "suggested_key").rows() == [("I05", None, "A")]
+
+
+def test_a_form_that_was_scored_with_the_wrong_key_is_named_from_its_scores_alone():
+    case = other_key((1,))
+    scored = case.wide.with_columns((pl.col(item) == key).cast(int) for item, key in case.items["item", "key"].rows())
+    assert check_keys(Case(case.truth, scored).responses).select("item", "form").rows() == [("I02", "B")]
+
+
+def test_sound_keys_are_not_doubted_on_many_small_forms_or_a_weak_one():
+    alarms = 0
+    for seed in range(10):
+        test = usual(seed, 1000, guessing=0.15)
+        form = np.arange(1000) % 20
+        form[np.argsort(test.theta + np.random.default_rng(seed).normal(size=1000))[:80]] = 20
+        alarms += len(check_keys(keyed(test, *choices(test, seed), form=form).responses))
+    assert alarms <= 1  # of 5,040 checks
+
+
+def test_routing_by_earlier_answers_is_not_taken_for_reversed_items():
+    test = simulate(7, 6000, [], alone=40)
+    path = np.digitize(test.scores[:, :10].sum(axis=1), [4, 7])
+    test.scores[:, 10:][path[:, None] != np.arange(30) // 10] = np.nan
+    assert check_keys(test.read()).is_empty()
+
+
+@cache
+def reversed_items(turned):
+    test = usual(8, graded=(17,))
+    if turned:
+        test.scores[:, [1, 17]] = [1, 3] - test.scores[:, [1, 17]]
+    return Case(test)
+
+
+@pytest.mark.parametrize("command", [name for name in COMMANDS if name not in ("assemble", "3pl")])
+def test_a_reversed_item_and_a_reversed_rating_are_named(command, tmp_path):
+    assert "bler persons score lower on I02 and I18" in reversed_items(True).says(command)
+    assert_sound_report(reversed_items(True)[command], tmp_path)
+
+
+@pytest.mark.parametrize("model", ["2pl", "graded"])
+def test_free_slopes_only_change_sign(model):
+    turned, plain = (reversed_items(own)[model] for own in (True, False))
+    sign = np.where(np.isin(np.arange(24), [1, 17]), -1, 1)
+    np.testing.assert_allclose(estimates(turned, "slope") * sign, estimates(plain, "slope"), atol=0.02)
+    np.testing.assert_allclose(turned.scores["theta"], plain.scores["theta"], atol=0.02)
+
+
+def test_assembly_leaves_reversed_items_out():
+    assert reversed_items(True)["assemble"].left_out["item"].to_list() == ["I02", "I18"]
+
+
+def test_the_reversed_ratings_are_named_even_if_they_cancel_the_total():
+    test = simulate(9, 400, [], alone=10, graded=range(10))
+    test.scores[:, :4] = 3 - test.scores[:, :4]
+    assert check_keys(test.read())["item"].to_list() == test.names[:4]
+
+
+@cache
+def duplicated(copy, role="operational"):
+    """Item `copy` repeats I01, which is in T1."""
+    test = usual()
+    test.scores[:, copy] = test.scores[:, 0]
+    return Case(test, columns={"role": [role if k == copy else "operational" for k in range(24)]})
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_duplicated_item_is_named_and_under_free_slopes_changes_nothing(command, tmp_path):
+    case = duplicated(5)
+    assert ("Scores on I01 and I06 all but repeat" if command in READERS else "No score counts I06") in case.says(
+        command
+    )
+    if command not in ("rasch", "jml", "summed", "mastery", "dif"):
+        assert_same(case, duplicated(5, "excluded"), command, 1e-5)
+        assert_sound_report(case[command], tmp_path)
+
+
+@pytest.mark.parametrize("copy", [1, 20], ids=["in its testlet", "alone"])
+def test_wherever_the_copy_stands(copy):
+    analysis = duplicated(copy)["analyze"]
+    assert_same(duplicated(copy), duplicated(copy, "excluded"), "analyze", 1e-5)
+    name = f"I{copy + 1:02d}"
+    assert analysis.left_out.select("item", "reason").rows() == [(name, "its scores repeat those of I01")]
+    assert analysis.item_stats.filter(pl.col("flags").str.contains("duplicate"))["item"].to_list() == ["I01", name]
+    assert analysis.pairs.filter(item_a="I01", item_b=name)["phi"].item() == pytest.approx(1)
+
+
+def test_a_mirrored_or_nearly_exact_copy_is_found_but_a_cued_item_is_not():
+    test = usual()
+    test.scores[:, 20], test.scores[6:, 21], test.scores[100:, 22] = (
+        1 - test.scores[:, 0],
+        test.scores[6:, 4],
+        test.scores[100:, 8],
+    )
+    assert Case(test)["2pl"].calibration["fit"]["copies"] == ["I21", "I22"]
+
+
+def test_a_link_with_sound_responses_calibrates_the_copy():
+    linked = itemlab.link(clean().responses, duplicated(5)["2pl"])
+    slope, se = (estimates(linked, "slope", column)[5] for column in ("estimate", "se"))
+    assert abs(slope - clean().truth.slope[5]) < 2 * se
+    assert "copies" not in linked.calibration["fit"] and "No score counts" not in repr(linked)
+
+
+def test_sampling_sets_a_copy_aside_too(tmp_path):
+    test = simulate(10, 200, [0.5], alone=5)
+    test.scores[:, 8] = test.scores[:, 7]
+    fit = itemlab.fit_irt(test.read(), method="bayes", max_draws=200, jobs=1)
+    slope, se = (estimates(fit, "slope", column) for column in ("estimate", "se"))
+    assert len(slope) == 8 and (abs(slope - 1) < 3 * se).all()
+    assert "I08 and I09 all but repeat" in (fit.write(tmp_path) / "report.html").read_text("utf-8")
+
+
+@cache
+def timed(unreached):
+    """A quarter of the persons, whatever their ability, stop among the last eight items."""
+    test, rng = usual(11, 1000), np.random.default_rng(11)
+    late = np.arange(24) >= np.where(rng.random(1000) < 0.25, rng.integers(16, 23, 1000), 24)[:, None]
+    test.scores[late] = 0
+    if unreached == "0":
+        return Case(test)
+    wide = test.wide().with_columns(
+        pl.when(pl.Series(own)).then(pl.lit("N")).otherwise(pl.col(name).cast(str)).alias(name)
+        for name, own in zip(test.names, late.T, strict=True)
+    )
+    return Case(test, wide, reading={"not_reached": "N", "not_reached_as": unreached})
+
+
+@pytest.mark.parametrize("command", ["analyze", "rasch", "2pl", "3pl", "graded", "compare", "link"])
+def test_unreached_items_that_were_coded_zero_are_named(command, tmp_path):
+    assert "Time seems to have run out at the end of the test" in timed("0").says(command)
+    assert "Time seems" not in clean().says(command)
+    assert_sound_report(timed("0")[command], tmp_path)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_not_reached_as_wrong_is_the_same_as_zero(command):
+    assert_same(timed("wrong"), timed("0"), command)
+
+
+def test_left_out_they_no_longer_make_the_last_items_hard():
+    truth = timed("0").truth
+
+    def errors(case):
+        return (estimates(case["2pl"], "intercept") - truth.intercept) / estimates(case["2pl"], "intercept", "se")
+
+    assert errors(timed("0"))[-3:].max() < -3 and abs(errors(timed("missing"))).max() < 3
+    assert timed("missing")["analyze"].clusters.is_empty()
+    assert timed("0")["analyze"].clusters["diagnosis"].to_list() == ["end_of_test"]
