@@ -15,6 +15,7 @@ import tempfile
 import time
 import traceback
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])  # before any library counts the cores
@@ -25,8 +26,9 @@ from jobs import JOBS  # noqa: E402
 import itemlab  # noqa: E402
 
 UNUSUAL = ("long", "graded", "adaptive")
-ON_ANY_SHAPE = ("read_responses", "analyze", "fit", "rasch", "compare", "dif", "score", "scale", "link", "simulate")
-ONE_SIZE = ("demo",)
+ON_ANY_SHAPE = ("analyze", "fit", "rasch", "dif", "score", "link", "simulate")
+ONE_SIZE = ("demo", "export", "read-calibration", "scale", "assemble")  # persons do not change their work
+SAMPLED = ("fit --method bayes", "loo")  # their large input is ten times the small one
 
 
 @dataclass
@@ -78,24 +80,25 @@ def in_python(call, folder):
 
 
 def in_shell(call, folder):
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for stream in sys.stdout, sys.stderr:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     os.execv(sys.executable, [sys.executable, "-m", "itemlab", *call.words(folder)])
 
 
-class Timer:
-    def __init__(self, folder, seed, timeout):
-        self.folder, self.seed, self.timeout = folder, seed, timeout
+def timed(folder, seed, timeout, name, shape, scale, way):
+    files, job = Inputs(folder, shape, scale, seed), JOBS[name]
 
-    def __call__(self, name, shape, scale, way):
-        files, job = Inputs(self.folder, shape, scale, self.seed), JOBS[name]
-        if forked(lambda: job(files) and None, None).trouble:  # makes the files, which leaves this process small
-            return Run(0, {}, "no input")
-        if way is in_shell and not job(files).has_command:
-            return Run(0, {}, "-")
-        with tempfile.TemporaryDirectory() as out:
-            run = forked(lambda: way(job(files), Path(out)), self.timeout)
-        print(f"{name}, {shape} x {scale}, {way.__name__}: {run.cell('process')} s, {run.memory} MB", file=sys.stderr)
-        return run
+    def make_files():
+        job(files)
+
+    if forked(make_files, None).trouble:  # in a child, so that this process stays small and starts no threads
+        return Run(0, {}, "no input")
+    if way is in_shell and not job(files).has_command:
+        return Run(0, {}, "-")
+    with tempfile.TemporaryDirectory() as out:
+        run = forked(lambda: way(job(files), Path(out)), timeout)
+    print(f"{name}, {shape} x {scale}, {way.__name__}: {run.cell('process')} s, {run.memory} MB", file=sys.stderr)
+    return run
 
 
 def figures(time_one, name, shape, scale):
@@ -129,7 +132,7 @@ def main(scratch):
         parser.error(f"unknown: {', '.join(sorted(unknown))}")
     for name in itemlab.__all__:
         getattr(itemlab, name)
-    time_one = Timer(options.folder / f"seed-{options.seed}", options.seed, options.timeout)
+    time_one = cache(partial(timed, options.folder / f"seed-{options.seed}", options.seed, options.timeout))
     columns = ["Call, s", "Written, s", "Command, s", "Memory, MB"]
     tenfold = ["Written at a tenth, s", "Time grows", "Memory grows"]
 
@@ -141,13 +144,18 @@ def main(scratch):
         rows = [[f"`{name}`", *figures(time_one, name, "short", 1)[1]] for name in names]
         print_table("Small inputs", ["Job", *columns], rows)
     if "plain" in shapes:
-        rows = [[f"`{name}`", *large(name, "plain")] for name in names if name not in ONE_SIZE]
+        rows = [[f"`{name}`", *large(name, "short" if name in SAMPLED else "plain")] for name in names if name not in ONE_SIZE]
         print_table("Large inputs", ["Job", *columns, *tenfold], rows)
     rows = [
         [shape, f"`{name}`", *large(name, shape)]
         for shape in UNUSUAL
         for name in names
         if shape in shapes and name in ON_ANY_SHAPE
+    ]
+    rows += [
+        ["adaptive", f"`{name}`", *figures(time_one, name, "adaptive", 1)[1], "", "", ""]
+        for name in names
+        if "adaptive" in shapes and name in ONE_SIZE[1:]
     ]
     print_table("Unusual shapes", ["Shape", "Job", *columns, *tenfold], rows)
 

@@ -22,12 +22,6 @@ class Shape:
     top: int = 1  # the highest score of an item
     taken: int = 0
 
-    def __str__(self):
-        graded = f", scored 0-{self.top}" * (self.top > 1)
-        adaptive = f"; each person takes {self.taken} testlets or items near their ability" * bool(self.taken)
-        alone = f" and {self.alone} stand-alone items" * bool(self.alone)
-        return f"{self.testlets} testlets of {self.length}{alone}{graded}{adaptive}"
-
 
 SHAPES = {
     "short": Shape(500, 4, 5, alone=10),

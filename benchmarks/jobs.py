@@ -1,7 +1,6 @@
 """What `commands.py` times: each command and public function, as one call that can be made in Python or in a shell."""
 
 from dataclasses import dataclass, field
-from inspect import signature
 from pathlib import Path
 
 import itemlab
@@ -29,14 +28,12 @@ class Call:
 
     def prepare(self, folder: Path):
         """The Python function with its arguments, ready to be called; responses are already read."""
-        function, arguments, options = getattr(itemlab, FUNCTIONS.get(self.command, self.command)), self.arguments, {}
+        function, arguments = getattr(itemlab, FUNCTIONS.get(self.command, self.command)), self.arguments
         if self.reading is not None:
             arguments = [itemlab.read_responses(*arguments, **self.reading)]
         if self.command == "chapter":
             arguments = [[study.prepare(folder)() for study in arguments], folder / self.output]
-        if "jobs" in signature(function).parameters:
-            options["jobs"] = None
-        return lambda: function(*arguments, **self.options, **options)
+        return lambda: function(*arguments, **self.options)
 
     def words(self, folder: Path):
         """The command line, after `itemlab`."""
