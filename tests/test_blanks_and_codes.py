@@ -7,7 +7,9 @@ from simulation import simulate
 from test_reading import scores
 
 import itemlab
+from itemlab.data.anchors import with_anchors
 from itemlab.data.blanks import Blanks
+from itemlab.data.rasch_settings import RaschSettings
 
 
 def frame(*rows, ids=None, **columns):
@@ -184,3 +186,8 @@ def test_score_knows_the_end_of_a_test_that_has_only_a_table_of_parameters():
     assert theta(". 1 .", not_reached_as="wrong") == theta(". 1 0") != theta(". 1 .")
     backwards = pl.DataFrame({"item": ["Q1", "Q2", "Q3"], "position": [3, 2, 1]})
     assert theta(". 1 .", not_reached_as="wrong", items=backwards) == theta("0 1 .")
+
+
+def test_person_anchors_that_have_lost_their_zeros():
+    anchors = pl.DataFrame({"person": ["7", "100"], "measure": [0.5, 1.0]})
+    assert with_anchors(RaschSettings(), anchors, (), ["100", "008", "007"])[0].person_anchors == {2: 0.5, 0: 1.0}

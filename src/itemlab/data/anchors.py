@@ -8,6 +8,7 @@ import polars as pl
 
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.data.item_map import token
+from itemlab.data.persons import as_spelled
 from itemlab.data.rasch_settings import NULL_STEP, RaschSettings
 from itemlab.data.table import Origin, Source, fold, fold_name, read_table
 
@@ -37,7 +38,8 @@ def with_anchors(
     spans = (
         [None] * table.frame.height if n_steps is None else table.text(n_steps).cast(pl.UInt8, strict=False).to_list()
     )
-    for row, (name, text, step) in enumerate(zip(table.text(who), table.text(what), scores, strict=True)):
+    names = table.text(who) if item is not None else as_spelled(table.text(who), pl.Series(persons, dtype=pl.String))
+    for row, (name, text, step) in enumerate(zip(names, table.text(what), scores, strict=True)):
         if (unit := known.get(fold(name or "") if item is not None else name)) is None or not token(text):
             continue
         try:

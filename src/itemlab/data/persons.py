@@ -17,6 +17,7 @@ PERSON_COLUMNS = (
 )
 FORM_COLUMNS = tuple(what + end for what in ("form", "booklet", "test_form") for end in ("", "_id"))
 YEAR_COLUMNS = ("year", "school_year", "test_year")
+_NUMBER = pl.col("id").str.replace(r"^0*(\d+?)(\.0+)?$", "${1}")
 
 
 def form_label(text: str) -> str:
@@ -33,6 +34,19 @@ def person_ids(table: Table, column: int) -> pl.Series:
             "it in or remove the row."
         )
     return ids
+
+
+def as_spelled(theirs: pl.Series, ids: pl.Series) -> pl.Series:
+    """Their ids, with the zeros that a spreadsheet has stripped from either file, where that leaves no doubt."""
+    if ids.is_in(theirs.implode()).all():
+        return theirs
+
+    def by_number(own: pl.Series) -> pl.DataFrame:
+        """Those that no other id of their file could be taken for."""
+        return pl.DataFrame({"id": own.unique()}).with_columns(number=_NUMBER).unique("number", keep="none")
+
+    pairs = by_number(theirs).join(by_number(ids), on="number")
+    return theirs.replace(pairs["id"], pairs["id_right"])
 
 
 def require_distinct(table: Table, ids: pl.Series) -> None:

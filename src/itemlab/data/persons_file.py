@@ -10,6 +10,7 @@ from itemlab.data.answers import Answers
 from itemlab.data.item_map import ITEM_COLUMNS
 from itemlab.data.persons import (
     PERSON_COLUMNS,
+    as_spelled,
     gather_persons,
     number_rows,
     person_ids,
@@ -19,8 +20,6 @@ from itemlab.data.persons import (
     year_column,
 )
 from itemlab.data.table import Source, Table, fold, fold_name, read_table
-
-_NUMBER = pl.col("id").str.replace(r"^0*(\d+?)(\.0+)?$", "${1}")
 
 
 def read_persons(source: Source, items: Iterable[str]) -> Table:
@@ -40,7 +39,7 @@ def with_persons(answers: Answers, table: Table) -> Answers:
     ids, theirs = answers.persons["person"], person_ids(table, id_column)
     own_year = year_column(answers.persons.columns)
     plain = without_year(ids, answers.persons[own_year]) if own_year else ids
-    theirs = _as_spelled(theirs, plain)
+    theirs = as_spelled(theirs, plain)
     if own_year:
         years, their_year = answers.persons[own_year], year_column(table.header)
         recurring = not plain.equals(ids)
@@ -70,16 +69,3 @@ def with_persons(answers: Answers, table: Table) -> Answers:
             extra.select(pl.nth([k for k, name in enumerate(extra.columns) if fold(name) not in known]))
         ),
     )
-
-
-def _as_spelled(theirs: pl.Series, ids: pl.Series) -> pl.Series:
-    """Their ids, with the zeros that a spreadsheet has stripped from either file, where that leaves no doubt."""
-    if ids.is_in(theirs.implode()).all():
-        return theirs
-
-    def by_number(own: pl.Series) -> pl.DataFrame:
-        """Those that no other id of their file could be taken for."""
-        return pl.DataFrame({"id": own.unique()}).with_columns(number=_NUMBER).unique("number", keep="none")
-
-    pairs = by_number(theirs).join(by_number(ids), on="number")
-    return theirs.replace(pairs["id"], pairs["id_right"])
