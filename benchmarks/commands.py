@@ -144,7 +144,11 @@ def main(scratch):
         rows = [[f"`{name}`", *figures(time_one, name, "short", 1)[1]] for name in names]
         print_table("Small inputs", ["Job", *columns], rows)
     if "plain" in shapes:
-        rows = [[f"`{name}`", *large(name, "short" if name in SAMPLED else "plain")] for name in names if name not in ONE_SIZE]
+        rows = [
+            [f"`{name}`", *large(name, "short" if name in SAMPLED else "plain")]
+            for name in names
+            if name not in ONE_SIZE
+        ]
         print_table("Large inputs", ["Job", *columns, *tenfold], rows)
     rows = [
         [shape, f"`{name}`", *large(name, shape)]

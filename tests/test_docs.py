@@ -6,7 +6,9 @@ import shlex
 from functools import cache
 from pathlib import Path
 
+import polars as pl
 import pytest
+import xlsxwriter
 
 import itemlab
 from itemlab.cli.main import main
@@ -18,11 +20,31 @@ BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 DEMO = cache(itemlab.demo)  # most pages start with it
 
 
+def write_workbook():
+    """The demo's raw options as a user might hold them: after a cover sheet, under a title, with a row of keys."""
+    demo = DEMO(seed=0)
+    keys = pl.DataFrame({"person": "KEY"} | dict(demo.items.drop_nulls("key").select("item", "key").rows()))
+    rows = pl.concat([keys, demo.responses], how="diagonal").select(demo.responses.columns)
+    with xlsxwriter.Workbook("test.xlsx") as book:
+        book.add_worksheet("Cover").write("A1", "Spring reading test")
+        sheet = book.add_worksheet("Answers")
+        for k, row in enumerate([["Grade 8"], [], rows.columns, *rows.rows()]):
+            sheet.write_row(k, 0, row)
+
+
+def name_the_passages():
+    """What the reader is told to do to the draft."""
+    passages = dict(DEMO(seed=0).items.select("item", "testlet").rows())
+    pl.read_csv("items.csv").with_columns(testlet=pl.col("item").replace_strict(passages)).write_csv("items.csv")
+
+
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)
 def test_the_code_runs_and_prints_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     """A `text` block holds lines that the code before it prints."""
     monkeypatch.setattr(itemlab, "demo", lambda seed=0, jobs=None: DEMO(seed=seed))
     monkeypatch.chdir(tmp_path)
+    if "test.xlsx" in page.read_text(encoding="utf-8"):
+        write_workbook()
     names, printed = {}, ""
     for language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
         if language == "python":
@@ -31,6 +53,8 @@ def test_the_code_runs_and_prints_what_the_page_shows(page, tmp_path, monkeypatc
             for words in (shlex.split(line, comments=True) for line in code.replace("\\\n", "").splitlines()):
                 if words[:1] == ["itemlab"]:
                     main(words[1:])
+                if words[:2] == ["itemlab", "init"]:
+                    name_the_passages()
         printed = " ".join(capsys.readouterr().out.split()) or printed
         if language == "text":
             for line in code.splitlines():
