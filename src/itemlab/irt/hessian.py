@@ -263,13 +263,15 @@ def _add_population(
     deviation *= posterior * layout.cells.weight[:, None]
     takers, free = layout.patterns.of_row.incidence(len(layout.patterns.counts)), np.flatnonzero(source >= 0)
     total[np.ix_(source[free], source[free])] += own[np.ix_(free, free)]
-    spans, parameters = list(pairwise(layout.patterns.part_start.tolist())), np.concatenate(blocks.parameters)
-    flat = [block.reshape(len(block) * block.shape[1], block.shape[2]) for block in scores]
+    parameters = Rows.of(blocks.parameters)
+    spans = list(zip(pairwise(layout.patterns.part_start.tolist()), pairwise(parameters.start.tolist()), strict=True))
     for term in free:
         value = population.design[population.kind, term]
         moved = np.flatnonzero(value)
         mass = takers[moved].T @ (deviation[population.moves[term], moved] * value[moved, None])
-        by_block = [mass[low:high].ravel() @ own for (low, high), own in zip(spans, flat, strict=True)]
-        covariance = sum_by(parameters, np.concatenate(by_block), len(total))
+        by_block = np.zeros(len(parameters.values))
+        for own_scores, (patterns, columns) in zip(scores, spans, strict=True):
+            kernels.add_weighted(mass[slice(*patterns)], own_scores, by_block[slice(*columns)])
+        covariance = sum_by(parameters.values, by_block, len(total))
         total[source[term]] -= covariance
         total[:, source[term]] -= covariance

@@ -201,6 +201,16 @@ def subtract_variances(
             total[into, into] -= product[j]
 
 
+@kernel("f** f4*** f*")
+def add_weighted(mass: Floats, scores: Floats, out: Floats) -> None:
+    """Add `scores[pattern, node]` times `mass[pattern, node]`, without a copy of the scores in double precision."""
+    for x in range(len(mass)):
+        for q in range(mass.shape[1]):
+            weight = mass[x, q]
+            for j in range(len(out) if weight else 0):
+                out[j] += weight * scores[x, q, j]
+
+
 @kernel("f**")
 def symmetrise(total: Floats) -> None:
     """Replace mirrored entries by their mean, in tiles that stay in the cache."""
