@@ -36,6 +36,7 @@ from itemlab.validity.dif.tallies import tallies
 from itemlab.validity.subtotals import BLANK, tidy
 
 _CATEGORY_COLUMNS = ("reporting_category", "category")
+_APART = "Persons were matched within each subset, so nothing was assumed"  # subjects are apart by design
 _TAKEN = (
     "item",
     "variable",
@@ -185,7 +186,7 @@ class Dif(Result):
             "subjects": [subject.name for subject in study.subjects if subject.name],
             "purified": study.purified,
             "notes": study.notes,
-            "data_findings": study.checks.findings(None),  # unlinked subsets have a scale each
+            "data_findings": study.checks.findings(_APART if len(study.subjects) == 1 else None),
         }
         return plain(summary | {"findings": dif_findings(tables, summary)})
 
