@@ -2,11 +2,12 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import stdtr
 
-from itemlab.core.arrays import Floats, Ints, members, ratio, starts
+from itemlab.core.arrays import Floats, Ints, ratio, starts
 from itemlab.dependence.yan.groupings import Grouping
 from itemlab.dependence.yan.runs import mean_of, mean_within, solve, summed
 from itemlab.rasch.residuals import Residuals, between_fit, simulated
@@ -27,27 +28,22 @@ class FollowUps:
 def q2_matrix(residuals: Residuals, testlets: Grouping) -> Floats:
     """Van den Wollenberg's statistic in Yen's ten ability groups, for the pairs within each testlet."""
     solution, cells, n_items = residuals.solution, residuals.cells, residuals.solution.design.cells.n_items
-    scales, theta, out = solution.scales, solution.theta[residuals.persons], np.full((n_items, n_items), np.nan)
-    groups = members(group := residuals.ability_groups(), int(group.max()) + 1)
+    scales, group, out = solution.scales, residuals.ability_groups(), np.full((n_items, n_items), np.nan)
+    order, groups = np.argsort(group, kind="stable"), list(pairwise(starts(np.bincount(group))))
+    theta, level = np.unique(residuals.theta[order], return_inverse=True)
+    answers = np.append(cells.category_score, -1).astype(np.int32)[cells.matrix(np.arange(cells.n_items), order).T]
     for testlet in testlets:
         items = np.intersect1d(testlet, residuals.items)
         if len(items) < 2:
             continue
-        scores = np.append(cells.category_score, -1)[
-            cells.matrix(np.searchsorted(residuals.items, items), np.arange(len(theta)))
-        ].T
-        observed = (
-            np.vstack(
-                [scales.score[scales.owner == item, None] == own for item, own in zip(items, scores, strict=True)]
-            )
-            * 1.0
-        )
-        expected = np.vstack(
-            [solution.curves.probabilities(item, theta) * (own >= 0) for item, own in zip(items, scores, strict=True)]
-        )
-        terms = np.zeros((len(observed), len(observed)))
-        for own in groups:
-            counts, due = (values[:, own] @ values[:, own].T for values in (observed, expected))
+        own = np.isin(scales.owner, items)
+        given = np.searchsorted(residuals.items, scales.owner[own])  # each category's row of the answers
+        chances = np.vstack([solution.curves.probabilities(item, theta) for item in items])
+        terms = np.zeros((len(given), len(given)))
+        for low, high in groups:
+            scores = answers[given, low:high]
+            observed, expected = 1.0 * (scores == scales.score[own, None]), chances[:, level[low:high]] * (scores >= 0)
+            counts, due = observed @ observed.T, expected @ expected.T
             terms += np.nan_to_num(ratio((counts - due) ** 2, due))
         first = starts(np.diff(scales.first)[items])[:-1]
         out[np.ix_(items, items)] = np.add.reduceat(np.add.reduceat(terms, first), first, axis=1)

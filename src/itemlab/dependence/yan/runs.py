@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from itemlab.core.arrays import Floats, Ints, correlation, starts
+from itemlab.core.arrays import Floats, Ints, correlation
 from itemlab.data.cells import Cells
 from itemlab.dependence.yan.groupings import Grouping
 from itemlab.rasch.fit import fit_statistics, residual_sums, separation
 from itemlab.rasch.jml import Solution, calibrate
 from itemlab.rasch.scales import Design, Inestimable
 
+_BLANK = np.float32(-(2**24))  # outweighs any sum, and single precision holds all smaller whole numbers
 FIGURES = (
     "n_persons",
     "mean_measure",
@@ -37,17 +38,19 @@ class Run:
 
 def summed(scores: Ints, grouping: Grouping) -> Cells:
     """From a persons-by-items matrix with -1 for a blank. A sum is blank if any of its items is."""
-    own, first = scores[:, np.concatenate(grouping)], starts(list(map(len, grouping)))[:-1]
-    return Cells.of_matrix(
-        np.where(np.minimum.reduceat(own, first, axis=1) < 0, -1, np.add.reduceat(own, first, axis=1, dtype=np.int64))
-    )
+    member = np.zeros((scores.shape[1], len(grouping)), np.float32)
+    member[np.concatenate(grouping), np.repeat(np.arange(len(grouping)), list(map(len, grouping)))] = 1
+    sums = np.where(scores < 0, _BLANK, scores.astype(np.float32)) @ member
+    return Cells.of_matrix(np.maximum(sums, -1).astype(np.int64))
 
 
 def phi_matrix(scores: Ints) -> Floats:
     """Each pair's correlation over those who answered both."""
-    seen, x = (scores >= 0).astype(float), np.maximum(scores, 0).astype(float)
-    sums, squares = x.T @ seen, (x * x).T @ seen
-    return correlation(seen.T @ seen, sums, sums.T, squares, squares.T, x.T @ x)
+    complete = (scores >= 0).all(axis=1)  # these persons need only one matrix product
+    x, seen = scores[complete].astype(float), (scores[~complete] >= 0).astype(float)
+    rest, products = seen * scores[~complete], x.T @ x
+    sums, squares = x.sum(axis=0)[:, None] + rest.T @ seen, np.diag(products)[:, None] + (rest * rest).T @ seen
+    return correlation(len(x) + seen.T @ seen, sums, sums.T, squares, squares.T, products + rest.T @ rest)
 
 
 def mean_within(matrix: Floats, items: Ints) -> float:
