@@ -216,8 +216,9 @@ def test_blanks_are_not_counted_as_the_cost_of_graded_scoring():
 
 
 @pytest.mark.parametrize("blank", [0.1, 0.85])
-def test_the_contrasts_are_those_of_the_standardised_residuals(blank):
-    """Dense and sparse data are summed in different ways."""
+def test_the_contrasts_are_those_of_the_standardised_residuals(blank, monkeypatch):
+    """Dense and sparse data are summed in different ways, and a large bank has its own way to the components."""
+    monkeypatch.setattr("itemlab.rasch.residuals._MANY_ITEMS", 1000 if blank < 0.5 else 10)
     data = simulate(7, 900, [0.8], size=6, alone=34)
     data.scores[np.random.default_rng(0).random(data.scores.shape) < blank] = np.nan
     fit = itemlab.fit_rasch(data.read())

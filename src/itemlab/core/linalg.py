@@ -19,37 +19,39 @@ _TILE = 160
 class Inverse:
     """Of a positive definite matrix L L'. Its entries, which cost twice what L did, are made on demand."""
 
-    _factor: Floats  # L, with the inverse of each tile on the diagonal in that tile's place
+    # Each tile's rows of L: the part left of the diagonal, and the inverse of the tile on it.
+    _rows: list[tuple[slice, Floats, Floats]]
 
     @classmethod
-    def of(cls, matrix: Floats, *, overwrite: bool = False) -> "Inverse | None":
+    def of(cls, matrix: Floats) -> "Inverse | None":
         """By Cholesky's method; None if the symmetric matrix is not positive definite."""
-        tiles, factor = slices(len(matrix), _TILE), matrix if overwrite else np.zeros(matrix.shape)
-        for k, own in enumerate(tiles):
-            done = factor[own, : own.start]
+        strips = [(own, np.empty((own.stop - own.start, own.start))) for own in slices(len(matrix), _TILE)]
+        rows: list[tuple[slice, Floats, Floats]] = []
+
+        def extend(below: tuple[slice, Floats]) -> None:
+            (own, done, corner), (other, left) = rows[-1], below
+            left[:, own] = (matrix[other, own] - left[:, : own.start] @ done.T) @ corner.T
+
+        for k, (own, done) in enumerate(strips):
             corner, failed = lapack.dpotrf(matrix[own, own] - done @ done.T, lower=True)
             if failed or not np.isfinite(corner).all():
                 return None
-            factor[own, own] = lapack.dtrtri(corner, lower=True)[0]
-
-            def extend(other: slice, own: slice = own, done: Floats = done) -> None:
-                factor[other, own] = (matrix[other, own] - factor[other, : own.start] @ done.T) @ factor[own, own].T
-
-            parallel_map(extend, tiles[k + 1 :])
-        return cls(factor)
+            rows.append((own, done, lapack.dtrtri(corner, lower=True)[0]))
+            parallel_map(extend, strips[k + 1 :])
+        return cls(rows)
 
     def _whitened(self, vectors: Floats) -> Floats:
         """The inverse of L times `vectors`."""
-        factor, out = self._factor, np.empty(vectors.shape)
-        for own in slices(len(factor), _TILE):
-            out[own] = factor[own, own] @ (vectors[own] - factor[own, : own.start] @ out[: own.start])
+        out = np.empty(vectors.shape)
+        for own, left, corner in self._rows:
+            out[own] = corner @ (vectors[own] - left @ out[: own.start])
         return out
 
     def __matmul__(self, vectors: Floats) -> Floats:
-        factor, out = self._factor, self._whitened(vectors)
-        for own in reversed(slices(len(factor), _TILE)):
-            out[own] = factor[own, own].T @ out[own]
-            out[: own.start] -= factor[own, : own.start].T @ out[own]
+        out = self._whitened(vectors)
+        for own, left, corner in reversed(self._rows):
+            out[own] = corner.T @ out[own]
+            out[: own.start] -= left.T @ out[own]
         return out
 
     def between(self, columns: Floats) -> Floats:
@@ -74,16 +76,16 @@ class Inverse:
 
     @cached_property
     def _entries(self) -> Floats:
-        factor, tiles = self._factor, slices(len(self._factor), _TILE)
-        out = np.zeros(factor.shape)  # first the inverse of L
+        tiles = [own for own, _, _ in self._rows]
+        out = np.zeros((tiles[-1].stop if tiles else 0,) * 2)  # first the inverse of L
 
-        def invert(column: slice) -> None:
-            out[column, column] = factor[column, column]
-            for own in tiles[tiles.index(column) + 1 :]:
-                above = slice(column.start, own.start)
-                out[own, column] = -factor[own, own] @ (factor[own, above] @ out[above, column])
+        def invert(k: int) -> None:
+            column = tiles[k]
+            out[column, column] = self._rows[k][2]
+            for own, left, corner in self._rows[k + 1 :]:
+                out[own, column] = -corner @ (left[:, column.start :] @ out[column.start : own.start, column])
 
-        parallel_map(invert, tiles)
+        parallel_map(invert, range(len(tiles)))
         for k, own in enumerate(tiles):
 
             def multiply(other: slice, own: slice = own) -> Floats:

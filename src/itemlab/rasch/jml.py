@@ -18,6 +18,7 @@ from itemlab.core.linalg import Inverse
 from itemlab.core.pool import parallel_map
 from itemlab.data.rows import Rows, distinct_rows
 from itemlab.irt.estimate import MOST_PARAMETERS
+from itemlab.irt.kernels.information import symmetrise
 from itemlab.irt.optimise import Point, maximise
 from itemlab.rasch import kernels
 from itemlab.rasch.scales import Design, Scales, find_scales, find_subsets
@@ -26,6 +27,7 @@ LARGEST_CHANGE, LARGEST_RESIDUAL = 1e-5, 1e-3
 _LAST_STEP = 0.01  # of a person during the search, whose own last steps are far smaller
 _TILTS = 100
 _FAR = 1000.0  # where a parameter that runs off is left
+_MANY = 1000  # parameters, for which a Hessian costs more than the steps that a second one would save
 _TASK = 8192  # groups
 _GROUPS_PER_ITEM = 1000  # enough for the Hessian, which only steers the search
 
@@ -294,8 +296,7 @@ def _estimate(
         n = 2 if size < 500 and len(groups.tasks) > 1 else 1  # each part needs a Hessian of its own
         parts = np.zeros((n, size + 1, size + 1))
         parallel_map(lambda k: few.expect(here, slice(k, None, n), index, parts[k]), range(n))
-        hessian = parts[:, :-1, :-1].sum(axis=0)
-        hessian = (hessian + hessian.T) / 2
+        symmetrise(hessian := parts[:, :-1, :-1].sum(axis=0))
         if groups.free.all() and not seen[~items].any():  # the origin is free: hold it, or rounding moves it about
             hessian[:n_items, :n_items] += np.diag(hessian)[:n_items].mean() / n_items
         ridge = 1e-6  # so is that of a subset without anchors
@@ -308,7 +309,7 @@ def _estimate(
 
     x = np.concatenate([curves.measure[items], curves.cumulative[categories]])
     known, settled = objective(x), size == 0
-    for steps in (2, 12, 20, 30, 30) if size else ():
+    for steps in (2 if size < _MANY else 12, 12, 20, 30, 30) if size else ():
         point = maximise(objective, x, metric(x), np.full(size, -np.inf), done=done, most=steps, known=known)
         x, known = point.x, (point.value, point.gradient)
         if settled := done(point):

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import linalg
+from scipy.sparse.linalg import eigsh
 from scipy.special import stdtrit
 
 from itemlab.classical.cross_products import cross_products
 from itemlab.classical.pair_sums import correlation_features, pair_counts, pair_sums
-from itemlab.core.arrays import Floats, Ints, correlation, ratio, starts, sum_by
+from itemlab.core.arrays import Floats, Ints, correlation, ratio, slices, starts, sum_by
 from itemlab.core.pool import parallel_map
 from itemlab.data.cells import Cells
 from itemlab.data.rows import Rows
@@ -18,6 +19,7 @@ from itemlab.rasch.fit import zstd
 from itemlab.rasch.jml import Solution, calibrate
 from itemlab.rasch.scales import Inestimable
 
+_MANY_ITEMS = 1000  # beyond, Lanczos's method finds the first components faster than a full reduction
 _MOST_TO_HOLD_TWICE = 10_000_000  # responses; larger data are simulated one set at a time, with all threads on it
 
 
@@ -62,10 +64,16 @@ class Residuals:
         """Eigenvalues, in items, and loadings of the standardised residuals' correlations. A blank counts as 0."""
         n_items, n = len(self.items), self.cells.weight.sum()
         totals, products = cross_products(self.cells, self._standardised)
-        squares = np.diag(products)
-        matrix = np.nan_to_num(correlation(n, totals[:, None], totals, squares[:, None], squares, products))
+        squares, matrix = np.diag(products).copy(), products
+        for own in slices(n_items, 64):  # in place, since a large bank's takes much memory
+            sums = totals[own, None], totals, squares[own, None], squares
+            matrix[own] = np.nan_to_num(correlation(n, *sums, products[own]))
         np.fill_diagonal(matrix, 1.0)
-        values, vectors = linalg.eigh(matrix, subset_by_index=(max(n_items - most, 0), n_items - 1))
+        if n_items > _MANY_ITEMS:
+            start = np.random.default_rng(0).normal(size=n_items)
+            values, vectors = eigsh(matrix, most, which="LA", v0=start, ncv=40, tol=1e-12)
+        else:
+            values, vectors = linalg.eigh(matrix, subset_by_index=(max(n_items - most, 0), n_items - 1))
         values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1]
         return values, vectors * np.sqrt(values) * np.sign(
             vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))]

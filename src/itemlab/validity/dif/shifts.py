@@ -99,9 +99,10 @@ class Shifts:
         if not at_fit:
             total[bound], total[:, bound] = 0.0, 0.0
             total[bound, bound] = self.fit.information[bound, bound]
-            if (inverse := Inverse.of(total, overwrite=True)) is None:
+            if (inverse := Inverse.of(total)) is None:
                 return
             self._inverse = inverse
+        del total
         self.alone = np.diag(information).copy()  # were all else known
         if not at_fit:  # a reference group that failed everything leaves a shift vague, but not in doubt
             self.alone[self._gross] = np.minimum(self.alone[self._gross], 1.0)
