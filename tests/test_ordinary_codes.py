@@ -215,6 +215,13 @@ def test_a_sum_that_nobody_reached_has_no_category():
     assert [own["summed"]["categories"] for own in testlets[:3]] == [[1, 2, 3, 4], [0, 1, 3, 4], [0, 1, 2, 3]]
 
 
+def test_anchors_that_lack_a_sum_which_the_new_sample_reaches_are_refused():
+    case, _ = unreached_sums()
+    anchors = [case["summed"].item_stats, case["summed"].steps]
+    with pytest.raises(itemlab.InputError, match="anchors of T1 leave out score 0"):
+        itemlab.fit_rasch(usual(5, 900).read(), sum_testlets=True, anchors=anchors)
+
+
 def test_a_new_examinee_who_reaches_it_gets_what_the_table_gives_their_raw_score(tmp_path):
     case, new = unreached_sums()
     bank = itemlab.scale(case["summed"], mean=500, sd=50)

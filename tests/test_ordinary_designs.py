@@ -57,6 +57,7 @@ def test_the_bank_is_recovered_and_nearly_unseen_items_claim_nothing():
     assert np.corrcoef(fit.scores["theta"], truth.theta)[0, 1] > 0.94
     rare, noted = truth.names[575:], fit.parameters.filter(parameter="intercept", note="under 30 persons answered it")
     assert sorted([*noted["unit"], *fit.left_out["item"]]) == rare and noted["se"].min() > (5 / 4) ** -0.5
+    assert "cannot tell" not in repr(fit) and bank().says("link").count("Under 30") == 1
     assert set(rare) <= set(bank()["assemble"].left_out["item"])
     assert not set(rare) & set(bank()["link"].anchors["item"])
     assert "Under 30 persons answered I576" in bank().says("analyze") and bank()["analyze"].key_checks.is_empty()

@@ -48,6 +48,14 @@ def test_the_whole_key_of_a_form_is_recovered():
     assert found["suggested_key"].to_list() == list(OPTIONS[np.arange(1, 25) % 4])
 
 
+def test_an_anchor_with_a_wrong_key_is_named_and_does_not_move_the_link():
+    chosen, keys = choices(test := usual())
+    keys[20] = 1
+    linked = itemlab.link(keyed(test, chosen, keys).responses, clean()["2pl"])
+    assert "Check the key of I21 (abler persons choose A)" in repr(linked) and linked.drops["name"].to_list() == ["I21"]
+    assert (linked.summary["cohort_mean"], linked.summary["cohort_sd"]) == pytest.approx((0, 1), abs=0.02)
+
+
 def test_a_key_that_is_off_by_one_row_is_recovered():
     chosen, keys = choices(usual())
     found = check_keys(keyed(usual(), chosen, np.roll(keys, 1)).responses)
@@ -143,6 +151,11 @@ def test_wherever_the_copy_stands(copy):
     assert analysis.left_out.select("item", "reason").rows() == [(name, "its scores repeat those of I01")]
     assert analysis.item_stats.filter(pl.col("flags").str.contains("duplicate"))["item"].to_list() == ["I01", name]
     assert analysis.pairs.filter(item_a="I01", item_b=name)["phi"].item() == pytest.approx(1)
+
+
+def test_the_map_that_made_the_calibration_still_scores_from_it():
+    case = duplicated(5)
+    assert itemlab.score(case.responses, case["2pl"]).scores["theta"].equals(case["score"].scores["theta"])
 
 
 def test_a_mirrored_or_nearly_exact_copy_is_found_but_a_cued_item_is_not():

@@ -15,7 +15,7 @@ from itemlab.bank.calibration import given
 from itemlab.core.pool import workers
 from itemlab.core.tables import tables_of
 from itemlab.data.table import Origin
-from itemlab.report.findings import unidentified
+from itemlab.report.data_findings import unidentified
 from itemlab.report.fit_page import fit_page
 from itemlab.report.folder import Output
 
@@ -49,7 +49,11 @@ class Fit(Result):
     @cached_property
     def cautions(self) -> list[str]:
         """What is wrong with the data, or cannot be learned from them. The checks are made on first use."""
-        return [*self._fitted.cautions(), *unidentified(self.parameters)]
+        fit = self._fitted.operational
+        known, names = fit.identification, fit.sample.testlets if fit.model.effect != "none" else ()
+        lacking = [t for t in range(len(names)) if not known.own[t] and len(fit.sample.members[t]) > 1]
+        shared, unfitted = ([names[t] for t in lacking if (known.source[t] >= 0) == has] for has in (True, False))
+        return [*self._fitted.cautions(), *unidentified(shared, unfitted)]
 
     @cached_property
     def item_fit(self) -> pl.DataFrame:

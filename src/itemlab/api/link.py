@@ -234,7 +234,8 @@ def link(
         common.log(drops, unscreened),
     )
     summary = plain(summary)
-    findings = link_findings(summary, tables[1], tables[4]) + list(dict.fromkeys(new.cautions() + flaws(larger)))
+    older = flaws(larger, [name for name in larger.operational if name not in new.seen])
+    findings = link_findings(summary, tables[1], tables[4]) + list(dict.fromkeys(new.cautions() + older))
     return Link(*tables, summary | {"findings": findings}, bank, larger)
 
 

@@ -44,7 +44,8 @@ class Administration:
         trials = np.array([np.isin(names, form.get("trials", ())) for form in listed], bool).reshape(-1, len(names))
         whole = np.ones(len(forms), bool)
         if item_map is not None:
-            stated = item_map.operational & has_roles(item_map)
+            copies = np.isin(names, bank.document["fit"].get("copies", []))
+            stated = item_map.operational & has_roles(item_map) & ~copies
             promoted = stated & np.array([record.get("role") == "field_test" for record in records])
             lacking = item_map.operational & ~np.isin(names, list(bank.items)) | promoted & ~np.isin(
                 names, list(bank.entries)

@@ -74,11 +74,12 @@ def copy_findings(copies: Mapping[str, str], set_aside: Sequence[str], uncounted
         yield f"{lead} Both are counted, which overstates precision: give the copy the role excluded."
 
 
-def subset_findings(subsets: Sequence[Sequence[str]], assumed: str) -> Iterator[str]:
+def subset_findings(subsets: Sequence[Sequence[str]], assumed: str, *, apart: bool = True) -> Iterator[str]:
+    """Unless they are wholly `apart`, some share persons who always did better on one."""
     if len(subsets) > 1:
         named = "; ".join(listing(names, 4) for names in subsets[:6]) + "; and more" * (len(subsets) > 6)
         yield (
-            f"The items fall into {len(subsets)} subsets that no person links, so they are not on one scale: {named}. "
+            f"The items fall into {len(subsets)} subsets that no person links{' both ways' * (not apart)}, so they are not on one scale: {named}. "
             f"{assumed}. Compare items or persons only within a subset, or have some persons take items of each."
         )
 
@@ -112,4 +113,15 @@ def small_sample(n_persons: int | None, source: str | None = None) -> Iterator[s
             f"The parameters of {source} rest on only {n}, and errors here take them as known."
             if source
             else f"With only {n}, every estimate here is rough."
+        )
+
+
+def unidentified(shared: Sequence[str], unfitted: Sequence[str]) -> Iterator[str]:
+    """The testlets that share one SD, and those that have none."""
+    if shared:
+        yield f"The design cannot tell the SDs of {listing(shared)} apart, so they share one."
+    if unfitted:
+        yield (
+            f"The design cannot tell the effect of {listing(unfitted)} from ability, so none was fitted, and the "
+            "scores' errors may be too small."
         )

@@ -40,18 +40,6 @@ def cautions(summary: Mapping[str, Any]) -> list[str]:
     return list(summary["cautions"])
 
 
-def unidentified(parameters: pl.DataFrame) -> Iterator[str]:
-    """The testlet SDs that `parameters` marks as not their own."""
-    sds = parameters.filter(pl.col("note").str.starts_with("not identified"), parameter="testlet_sd")
-    if len(rows := sds.drop_nulls("estimate")):
-        yield f"The design cannot tell the SDs of {listing(rows['unit'])} apart, so they share one."
-    if len(rows := sds.filter(pl.col("estimate").is_null())):
-        yield (
-            f"The design cannot tell the effect of {listing(rows['unit'])} from ability, so none was fitted, and the "
-            "scores' errors may be too small."
-        )
-
-
 def _are(count: int) -> str:
     return "is" if count == 1 else "are"
 
