@@ -55,8 +55,11 @@ def flaws(bank: Bank, items: Collection[str] | None = None) -> list[str]:
             f"In {bank.name}, abler persons score lower on {listing(backwards)}. Check the scoring, and "
             "calibrate again."
         )
-    if copies := fit.get("copies"):
-        found.append(f"No score counts {listing(copies)}, which repeated other items when {bank.name} was made.")
+    if copies := [f"{copy} repeated {twin}" for copy, twin in bank.copies.items() if copy in records]:
+        found.append(
+            f"When {bank.name} was made, {listing(copies)}. Raw scores count both, and their errors take the two as "
+            "independent. If it was a copied column, give it the role excluded."
+        )
     sizes = {name: record["n_persons"] for name, record in records.items() if "n_persons" in record}
     found += data_findings.few_answer_findings(rarely_answered(sizes), FEW_ANSWERS)
     return [*found, *data_findings.small_sample(None if bank.document["links"] else fit.get("n_persons"), bank.name)]

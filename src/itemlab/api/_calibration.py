@@ -66,10 +66,24 @@ class Calibration:
             sample = self.operational.sample
             later = [name for name, own in zip(sample.testlets, sample.members, strict=True) if len(own) < 2]
             tables[0] = tables[0].filter((pl.col("parameter") != "testlet_sd") | ~pl.col("unit").is_in(later))
-            tables[1] = tables[1].filter(~(_OF_ITEM & pl.col("unit").is_in(self.checks.uncalibrated)))
         few = pl.when(_OF_ITEM & pl.col("unit").is_in(self.checks.few_answers))
         note = pl.coalesce("note", few.then(pl.lit(f"under {FEW_ANSWERS} persons answered it")))
-        return by_stage(tables, "unit", "parameter").with_columns(note=note)
+        rows = by_stage(tables, "unit", "parameter").with_columns(note=note)
+        return self._with_copies(rows) if self.checks.uncalibrated else rows
+
+    def _with_copies(self, parameters: pl.DataFrame) -> pl.DataFrame:
+        """A copy has its twin's estimates, but for a specific slope on a testlet that it is not in."""
+        checks, item_map, unit = self.checks, self.responses.item_map, pl.col("unit")
+        testlet = dict(zip(item_map.names, item_map.testlet.tolist(), strict=True))
+        elsewhere = [name for name in checks.uncalibrated if testlet[name] != testlet[checks.copies[name]]]
+        notes = {name: f"those of {checks.copies[name]}, which it repeats" for name in checks.uncalibrated}
+        items = (
+            checks.with_copies(parameters.filter(_OF_ITEM), "unit")
+            .filter(~unit.is_in(elsewhere) | (pl.col("parameter") != "specific_slope"))
+            .with_columns(note=unit.replace_strict(notes, default=pl.col("note")))
+            .sort(unit.cast(pl.Enum(item_map.names)), maintain_order=True)
+        )
+        return pl.concat([items, parameters.filter(~_OF_ITEM)])
 
     def document(self, parameters: pl.DataFrame, model: dict[str, Any], problems: list[str]) -> dict[str, Any]:
         """The contents of `calibration.json`."""
@@ -78,9 +92,10 @@ class Calibration:
             "loglik": self.operational.loglik,
             "converged": not problems,
         }
-        flaws = {"subsets": self.checks.subsets, "copies": list(self.checks.set_aside)}
+        copies = {name: self.checks.copies[name] for name in self.checks.uncalibrated}
+        flaws = {"subsets": self.checks.subsets, "copies": copies}
         fit |= {name: found for name, found in flaws.items() if found}
-        return calibration_document(self.responses, parameters, model, fit)
+        return calibration_document(self.checks.given, parameters, model, fit)
 
     def scores(self, grid: Grid | None = None, draws: Floats | None = None) -> pl.DataFrame:
         """One row per input person, at the estimates or over draws of the parameters on a grid."""
@@ -95,7 +110,7 @@ class Calibration:
         if fit.sample.population:
             columns[2:, fit.sample.persons] = abilities(fit, grid or fit.grid, points, alike=False)
             conditional = {"theta_in_group": in_group, "se_in_group": se_in_group}
-        counts = responses.item_map.operational[cells.category_item]
+        counts = self.checks.given.item_map.operational[cells.category_item]
         n_items, raw_score = cells.rows.totals(counts), cells.rows.totals(counts * cells.category_score)
         scores = table(
             person=responses.persons["person"],
@@ -124,8 +139,7 @@ class Calibration:
         return self._by_item(item_curves)
 
     def _by_item(self, describe: Callable[[Estimate], pl.DataFrame]) -> pl.DataFrame:
-        rows = by_stage(list(map(describe, self.stages)), "item")
-        return rows.filter(~pl.col("item").is_in(self.checks.uncalibrated))
+        return self.checks.with_copies(by_stage(list(map(describe, self.stages)), "item"), "item")
 
     def left_out(self) -> pl.DataFrame:
         """Items by name, and persons by number only."""
@@ -144,7 +158,7 @@ class Calibration:
         for name in responses.item_map.names:
             if name not in fitted:
                 items.setdefault(name, "the run was interrupted before the field-test items")
-        items |= {name: f"its scores repeat those of {checks.copies[name]}" for name in checks.uncalibrated}
+        items |= {name: f"it repeats {checks.copies[name]}; its points still count" for name in checks.uncalibrated}
         items |= dict.fromkeys(responses.item_map.excluded, "its role is excluded")
         blank = int((responses.cells.rows.sizes == 0).sum())
         unscored = responses.n_persons - blank - self.operational.sample.cells.n_persons
@@ -166,9 +180,9 @@ class Calibration:
             | everyone
             | {
                 "n_persons": n_persons,
-                "n_items": len(fit.sample.items),
+                "n_items": len(fit.sample.items) + len(self.checks.uncalibrated),
                 "n_field_test_items": len(
-                    {*self.stages[-1].sample.items} - {*fit.sample.items, *self.checks.set_aside}
+                    {*self.stages[-1].sample.items} - {*fit.sample.items, *self.checks.uncalibrated}
                 ),
                 "n_linked_sets": self.checks.subset.max() + 1,
                 "subsets": self.checks.subsets,

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from itemlab.classical.copies import find_copies
+from itemlab.classical.copies import find_copies, same_way
 from itemlab.classical.items import FEW_ANSWERS, rarely_answered
 from itemlab.classical.key_check import check_keys
 from itemlab.classical.subsets import linked_sets
@@ -21,28 +21,42 @@ from itemlab.report import data_findings
 
 @dataclass(frozen=True, eq=False)
 class Checks:
-    """Each is made on first use. A command goes on with `responses`, in which the copies `set_aside` do not count."""
+    """Each is made on first use."""
 
-    responses: Responses
-    set_aside: tuple[str, ...] = ()
+    given: Responses
+    uncalibrated: tuple[str, ...] = ()  # the copies that are kept out of the fit, though their points count
     _copies: dict[int, int] | None = None  # if they have been looked for
 
     @classmethod
     def for_model(cls, responses: Responses, model: Model, choice: PriorChoice) -> "Checks":
         """Under free slopes a copied item and its twin would become the ability, and distort every other estimate.
 
-        So a copy is treated as a field-test item, unless the pure likelihood is asked for.
+        So the copy is kept out of the fit and takes its twin's parameters, unless the pure likelihood is asked for.
         """
         require_persons(responses)
         if model.common_slope or not choice.weak:
             return cls(responses)
         with workers(1):
             item_map, copies = responses.item_map, find_copies(responses)
-        if not (counting := [i for i in sorted(copies) if item_map.operational[i]]):
-            return cls(responses, (), copies)
-        operational = item_map.operational & ~np.isin(np.arange(responses.n_items), counting)
-        fewer = replace(responses, item_map=replace(item_map, operational=operational))
-        return cls(fewer, tuple(item_map.names[i] for i in counting), copies)
+            aside = [i for i in sorted(copies) if item_map.operational[i] and same_way(responses.cells, copies[i], i)]
+        return cls(responses, tuple(item_map.names[i] for i in aside), copies)
+
+    @cached_property
+    def responses(self) -> Responses:
+        """As a model is to see them: with those copies as field-test items."""
+        item_map = self.given.item_map
+        if not self.uncalibrated:
+            return self.given
+        operational = item_map.operational & ~np.isin(item_map.names, self.uncalibrated)
+        return replace(self.given, item_map=replace(item_map, operational=operational))
+
+    def with_copies(self, rows: pl.DataFrame, column: str) -> pl.DataFrame:
+        """The rows of each copy that was kept out of the fit are its twin's."""
+        twins = [
+            rows.filter(pl.col(column) == self.copies[name]).with_columns(pl.lit(name).alias(column))
+            for name in self.uncalibrated
+        ]
+        return pl.concat([rows.filter(~pl.col(column).is_in(self.uncalibrated)), *twins]) if twins else rows
 
     @cached_property
     def keys(self) -> pl.DataFrame:
@@ -54,16 +68,8 @@ class Checks:
         """The item that each copy repeats."""
         names = self.responses.item_map.names
         with workers(1):
-            found = find_copies(self.responses) if self._copies is None else self._copies
+            found = find_copies(self.given) if self._copies is None else self._copies
         return {names[copy]: names[first] for copy, first in sorted(found.items())}
-
-    @property
-    def uncalibrated(self) -> list[str]:
-        """The copies that do not count. Their estimates would only describe their twins, and are not reported."""
-        item_map = self.responses.item_map
-        if item_map.operational.all():
-            return []
-        return [name for name in self.copies if not item_map.operational[item_map.names.index(name)]]
 
     @cached_property
     def subset(self) -> Ints:
@@ -83,7 +89,7 @@ class Checks:
         """`assumed` is what the command took for granted about unlinked subsets; None if it speaks of them itself."""
         return [
             *data_findings.key_findings(self.keys),
-            *data_findings.copy_findings(self.copies, self.set_aside, self.uncalibrated),
+            *data_findings.copy_findings(self.copies, self.uncalibrated),
             *(data_findings.subset_findings(self.subsets, assumed) if assumed else ()),
             *data_findings.few_answer_findings(self.few_answers, FEW_ANSWERS),
         ]

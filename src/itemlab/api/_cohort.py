@@ -115,6 +115,12 @@ class Cohort:
             held = first.fixed.get((VARIANCE, item_map.testlets[source], 0)) if source >= 0 else None
             if held is not None and testlet["testlet_sd"] is None and self.bank.model.effect != "none":
                 testlet["testlet_sd"] = given(held**0.5, "not identified alone: shared with an anchor passage")
+        items = {own["item"]: own for own in document["items"]}
+        for copy, twin in document["fit"].get("copies", {}).items():
+            if twin in anchors:  # which has no estimates here
+                held_at = self.bank.items[twin]["parameters"]
+                alike = items[copy]["testlet"] == items[twin]["testlet"]
+                items[copy]["parameters"] = {k: v for k, v in held_at.items() if alike or k != "specific_slope"}
         return document, cohort_of(first)
 
     def _document(self, fitted: Calibration) -> Document:
@@ -148,7 +154,8 @@ class Calibrated:
             "items": [
                 own | {"item": item[name], "testlet": testlet.get(own["testlet"])} for name, own in new.items.items()
             ],
-            "fit": new.document["fit"] | ({"subsets": self.subsets} if self.subsets else {}),
+            "fit": new.document["fit"]
+            | {"subsets": self.subsets, "copies": {item[copy]: item[twin] for copy, twin in new.copies.items()}},
             "testlets": [own | {"testlet": testlet[own["testlet"]]} for own in new.document["testlets"]],
             "forms": [
                 own

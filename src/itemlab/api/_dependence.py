@@ -8,7 +8,7 @@ import polars as pl
 
 from itemlab.api._calibration import Calibration, by_stage, calibrate, field_test_stages
 from itemlab.api._checks import Checks
-from itemlab.api._forms import fixed_forms, personal_forms, with_classical
+from itemlab.api._forms import as_scored, fixed_forms, in_fit, personal_forms, with_classical
 from itemlab.core.progress import announce
 from itemlab.dependence import consequences
 from itemlab.dependence.causes import find_causes
@@ -30,14 +30,17 @@ _FIRST += ["information_loss", "worth_items", "advice", "diagnosis", "note"]
 class Dependence:
     """`claimed` is the raw score if items are independent, and `actual` the same under the model of `fitted`.
 
-    `without_clusters` has the figures under the declared testlets alone, if undeclared groups had to be added.
+    `scored` is the sample with every item that counts in the raw score, copies too. `without_clusters` has the
+    figures under the declared testlets alone, if undeclared groups had to be added.
     """
 
     def __init__(self, checks: Checks, model: Model, choice: PriorChoice) -> None:
         self.independent = calibrate(checks, replace(model, effect="none"), choice)
         plain = self.independent.operational
         self.sample = sample = plain.sample
-        self.forms, self.alphas, self.if_deleted = with_classical(sample, fixed_forms(checks.responses, sample))
+        self.scored, times = as_scored(checks, sample)
+        forms, self.alphas, self.if_deleted = with_classical(self.scored, fixed_forms(checks.given, self.scored))
+        self.forms = in_fit(forms, self.scored, sample)
         announce("Fitting the testlet model")
         declared = plain.refit(sample, model) if sample.testlets else plain
 
@@ -46,18 +49,18 @@ class Dependence:
         self.causes = find_causes(declared, self.usual[0].seen, self.forms)
 
         announce("Working out the cost")
-        item_sets, self.claimed = self.forms or personal_forms(sample), RawScore(plain)
-        self.actual = self.claimed if declared is plain else RawScore(declared)
+        item_sets, self.claimed = self.forms or personal_forms(sample), RawScore(plain, times=times, independent=True)
+        self.actual = self.claimed if declared is plain and times is None else RawScore(declared, times=times)
         self.precision = consequences.precision_table(self.actual, self.claimed, item_sets)
         self.without_clusters: dict[str, float] | None = None
         if self.causes.regrouped:
-            fuller, without = RawScore(self.causes.regrouped), consequences.overall(self.precision)
+            fuller, without = RawScore(self.causes.regrouped, times=times), consequences.overall(self.precision)
             precision = consequences.precision_table(fuller, self.claimed, item_sets)
             if consequences.overall(precision)["sem"] > _CLUSTERS_MATTER * without["sem"]:
                 self.actual, self.precision, self.without_clusters = fuller, precision, without
         self.fitted = (
             self.independent
-            if self.actual is self.claimed
+            if self.actual.fit is plain
             else Calibration(checks, field_test_stages(checks, self.actual.fit))
         )
 
@@ -97,11 +100,11 @@ class Dependence:
         return rows.select(*_FIRST, pl.exclude(*_FIRST, "action"), "action")
 
     def _copied(self) -> dict[int, Culprit]:
-        """The testlets in which one item was set aside for repeating another."""
+        """The testlets in which one item was kept out of the fit for repeating another."""
         checks = self.fitted.checks
         testlet = dict(zip(checks.responses.item_map.names, checks.responses.item_map.testlet.tolist(), strict=True))
         return {
-            testlet[copy]: Culprit(checks.copies[copy], copy, np.nan, explains=False)
-            for copy in checks.set_aside
+            testlet[copy]: Culprit(checks.copies[copy], copy, np.nan, explains=True)
+            for copy in checks.uncalibrated
             if testlet[copy] == testlet[checks.copies[copy]] >= 0
         }

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from itemlab.api._checks import Checks
 from itemlab.classical.alpha import coefficient_alpha
-from itemlab.core.arrays import Floats, members, ratio
+from itemlab.core.arrays import Floats, Ints, members, ratio
 from itemlab.core.tables import table
 from itemlab.data.responses import Responses
 from itemlab.dependence.consequences import Form
@@ -36,6 +37,23 @@ def fixed_forms(responses: Responses, sample: Sample) -> list[Form]:
                 )
             )
     return forms
+
+
+def as_scored(checks: Checks, sample: Sample) -> tuple[Sample, Ints | None]:
+    """A fit's sample with the copies that it left out; and, if there are any, how often each of its items counts."""
+    if not checks.uncalibrated:
+        return sample, None
+    given, twins = checks.given, [checks.copies[name] for name in checks.uncalibrated]
+    scored = Sample.of(given).select(np.flatnonzero(given.item_map.operational & given.varies), sample.persons)
+    return scored, np.array([1 + twins.count(name) for name in sample.items])
+
+
+def in_fit(forms: list[Form], scored: Sample, sample: Sample) -> list[Form]:
+    """The forms of `scored`, with their items numbered as in the fit's sample."""
+    if scored is sample:
+        return forms
+    fitted = np.isin(scored.items, sample.items)
+    return [replace(form, items=(np.cumsum(fitted) - 1)[form.items[fitted[form.items]]]) for form in forms]
 
 
 def personal_forms(sample: Sample) -> list[Form]:

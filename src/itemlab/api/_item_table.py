@@ -12,14 +12,12 @@ def item_table(
     checks: Checks, parts: list[pl.DataFrame], parameters: pl.DataFrame, pairs: pl.DataFrame
 ) -> pl.DataFrame:
     """Join tables that have a column `item`, in the map's order, and flag what needs a look."""
-    responses = checks.responses
+    responses = checks.given
     item_map, cells = responses.item_map, responses.cells
     out = table(
         item=list(item_map.names),
         testlet=item_map.testlet_of(range(cells.n_items)),
-        role=labels(
-            ["field_test", "operational"], 1 * (item_map.operational | np.isin(item_map.names, checks.set_aside))
-        ),
+        role=labels(["field_test", "operational"], 1 * item_map.operational),
         min_score=np.array([cells.scores_of(i).min(initial=100) * responses.varies[i] for i in range(cells.n_items)]),
         max_score=responses.highest,
     )

@@ -132,7 +132,7 @@ def analyze(
     cuts = sorted(set(several(cut)))
     choice = PriorChoice.parse(prior, None, Model(model))
     checks = Checks.for_model(with_survey(responses, weight, cluster), Model(model), choice)
-    responses = checks.responses
+    responses = checks.given
     if passages is not None:
         from itemlab.api._passage_rules import passage_features, with_passages  # loads a tagger and more kernels
 
@@ -174,10 +174,14 @@ def _tables(found: Dependence, threshold: float, cuts: list[int]) -> tuple[dict[
     """The tables, and the figures of the rescoring."""
     fitted, forms, testlets = found.fitted, found.forms, found.testlets(threshold)
     announce("Describing the items")
-    statistics, parameters, pairs = item_statistics(fitted.responses), fitted.parameters(found.variances), found.pairs()
+    statistics, parameters, pairs = (
+        item_statistics(fitted.checks.given),
+        fitted.parameters(found.variances),
+        found.pairs(),
+    )
     worth_summing = (pl.col("verdict") == "dependent") | (pl.col("action") == "sum")
     rasch_items, rasch_persons, rescoring, rescored = rasch_view(
-        fitted.responses, testlets.filter(worth_summing, role="operational")["testlet"].to_list()
+        fitted.checks.given, testlets.filter(worth_summing, role="operational")["testlet"].to_list()
     )
     item_parts = [statistics.items, found.if_deleted, rasch_items, fitted.item_fit()]
     tables = {
@@ -187,7 +191,9 @@ def _tables(found: Dependence, threshold: float, cuts: list[int]) -> tuple[dict[
         "scores": fitted.scores(),
         "forms": found.precision.head(len(forms)).hstack(found.alphas),
         "conditional_errors": consequences.error_table(found.actual, found.claimed, forms),
-        "classification": consequences.classification_table(found.actual, found.claimed, forms, cuts),
+        "classification": consequences.classification_table(
+            found.actual, found.claimed, forms, cuts, found.scored.cells
+        ),
         "clusters": found.causes.clusters,
         "options": statistics.options,
         "key_checks": fitted.checks.keys,

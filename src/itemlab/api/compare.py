@@ -98,7 +98,6 @@ def compare(
     if not 5 <= draws <= _MOST_DRAWS:
         raise InputError(f"draws must be from 5 to {_MOST_DRAWS:,}; got {draws}.")
     checks = Checks.for_model(responses, Model(), PriorChoice())
-    responses = checks.responses
     names, strata = _strata(responses, by)
     forms, skipped = _forms(responses, strata)
     with workers(jobs):
@@ -149,7 +148,7 @@ def compare(
     settings = {"draws": draws, "published": published, "by": by, "seed": seed}
     summary = provenance("compare", responses, settings, found.problems) | {
         "n_persons": sum(len(persons) for persons, _ in forms.values()),
-        "n_items": len(found.sample.items),
+        "n_items": len(found.scored.items),
         "forms": {name: result.checks.form if result.checks else None for name, result in results.items()},
         "original_phi_above": {
             other: {"n": (rows["testlets"]["phi"] > own).sum(), "of": own.count()}

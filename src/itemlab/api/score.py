@@ -23,8 +23,6 @@ from itemlab.data.table import Source, fold
 from itemlab.data.testlet_pattern import testlets_by
 from itemlab.data.winsteps.control import is_control_file
 
-__all__ = ["Scores", "score"]
-
 
 def score(
     responses: Responses | Source,

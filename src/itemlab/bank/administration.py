@@ -44,8 +44,7 @@ class Administration:
         trials = np.array([np.isin(names, form.get("trials", ())) for form in listed], bool).reshape(-1, len(names))
         whole = np.ones(len(forms), bool)
         if item_map is not None:
-            copies = np.isin(names, bank.document["fit"].get("copies", []))
-            stated = item_map.operational & has_roles(item_map) & ~copies
+            stated = item_map.operational & has_roles(item_map)
             promoted = stated & np.array([record.get("role") == "field_test" for record in records])
             lacking = item_map.operational & ~np.isin(names, list(bank.items)) | promoted & ~np.isin(
                 names, list(bank.entries)

@@ -136,6 +136,8 @@ def _flaw(bank: Bank, name: str, item: Seen) -> str | None:
     entry = bank.entries[name]
     if item.n_persons is not None and item.n_persons < LEAST_RESPONSES:
         return f"only {counted(item.n_persons, 'response')}" if item.n_persons else "no responses"
+    if name in bank.copies:
+        return f"it only repeated {bank.copies[name]} in the bank"
     if entry.extreme:
         return f"everyone had its {entry.extreme} score in the bank"
     if item.scores != entry.scores:

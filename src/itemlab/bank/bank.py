@@ -66,6 +66,11 @@ class Bank:
         return list(self.document["fit"].get("subsets", ()))
 
     @property
+    def copies(self) -> dict[str, str]:
+        """The items that have another's parameters because they repeated it, with that item."""
+        return dict(self.document["fit"].get("copies", {}))
+
+    @property
     def operational(self) -> list[str]:
         """The entries that count in a score."""
         return [name for name, entry in self.entries.items() if entry.operational and entry.weight > 0]

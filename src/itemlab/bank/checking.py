@@ -57,7 +57,8 @@ def checked(document: Any, name: str) -> dict[str, Any]:
             "repeats an item, or has one without a name",
         )
         _number(document["fit"].get("n_persons") or 0, math.inf)
-        for own in (*document["fit"].get("subsets", ()), document["fit"].get("copies", [])):
+        copies = document["fit"].get("copies", {})
+        for own in (*document["fit"].get("subsets", ()), [*copies, *copies.values()]):
             _need(_texts(own) and set(own) <= set(names), "has subsets or copies that are not its items")
         entries = {entry.name: entry for entry in _entries(document, model, name)}
         _need(bool(entries), "has no item with parameters")

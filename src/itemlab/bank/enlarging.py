@@ -93,7 +93,9 @@ def enlarged(
     document["fit"]["converged"] &= new["fit"]["converged"]
     if subsets := _subsets(bank, new, anchors, calibrated):
         document["fit"]["subsets"] = subsets
-    if copies := [name for name in document["fit"].pop("copies", ()) if name not in calibrated]:
+    document["fit"].pop("copies", None)
+    copies = {name: twin for name, twin in bank.copies.items() if name not in calibrated}
+    if copies := copies | {name: twin for name, twin in new["fit"].get("copies", {}).items() if name in calibrated}:
         document["fit"]["copies"] = copies
     return document | {"itemlab_version": VERSION}
 

@@ -118,8 +118,12 @@ class Scoring:
     def __init__(self, instrument: Instrument, method: str, *, fit: bool) -> None:
         self.instrument, self.method = instrument, method
         self.scorer = Scorer(instrument.known, method, instrument.weight, fit=fit, cuts=instrument.cuts.tolist())
-        subset = {name: k for k, names in enumerate(instrument.use.bank.subsets) for name in names}
-        self._subset = np.array([subset.get(name, -1) for name in instrument.use.names])
+        use = instrument.use
+        counting = {name for name, k in zip(use.names, instrument.entry, strict=True) if k >= 0}
+        repeats = [copy for copy, twin in use.bank.copies.items() if twin in counting and method != "raw"]
+        self._repeating = np.isin(use.names, repeats)  # these add points, but no evidence
+        subset = {name: k for k, names in enumerate(use.bank.subsets) for name in names}
+        self._subset = np.array([subset.get(name, -1) for name in use.names])
 
     def __call__(self, cells: Cells, form: Ints) -> pl.DataFrame:
         instrument, use = self.instrument, self.instrument.use
@@ -128,6 +132,8 @@ class Scoring:
         units, entry = cells, instrument.entry
         if summed := any(len(entry.parts) > 1 for entry in instrument.entries):
             units, entry = sum_items(cells, instrument.entry), np.arange(len(instrument.entries))
+        elif self._repeating.any():
+            entry = np.where(self._repeating, -1, entry)
         categories = Categories.of(units, entry, instrument.entries, instrument.weight)
         unusual = (
             counts

@@ -38,6 +38,13 @@ def find_copies(responses: Responses) -> dict[int, int]:
     return copies
 
 
+def same_way(cells: Cells, first: int, copy: int) -> bool:
+    """Whether the copy has the first item's scores, and not their mirror image or a recoding."""
+    scores = np.append(cells.category_score, -1)[cells.matrix(np.array([first, copy]), np.arange(cells.n_persons))]
+    scores = scores[(scores >= 0).all(axis=1)]
+    return np.array_equal(cells.scores_of(first), cells.scores_of(copy)) and np.mean(scores[:, 0] == scores[:, 1]) > 0.5
+
+
 def _likeness(cells: Cells, deviation: Floats, items: Ints, persons: Ints) -> Floats:
     """The size of two items' correlation, where a blank stands at its item's mean. So a copy has the same takers."""
     ascending = np.sort(items)

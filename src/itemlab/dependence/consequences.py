@@ -4,13 +4,14 @@ The true score is the raw score expected on new passages like these, so a testle
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from itemlab.core.arrays import Floats, Ints, ratio
 from itemlab.core.tables import table
+from itemlab.data.cells import Cells
 from itemlab.irt.curves import Grid
 from itemlab.irt.density import density_ratio
 from itemlab.irt.estimate import Estimate
@@ -30,11 +31,21 @@ class Form:
 
 
 class RawScore:
-    """The raw score under one fitted model, or under other values of its slots."""
+    """The raw score under one fitted model, or under other values of its slots.
 
-    def __init__(self, fit: Estimate, slots: Floats | None = None) -> None:
+    Item i counts `times[i]` times: as one answer that is repeated, or as so many `independent` ones.
+    """
+
+    def __init__(
+        self, fit: Estimate, slots: Floats | None = None, *, times: Ints | None = None, independent: bool = False
+    ) -> None:
         self.fit, self.grid = fit, fit.grid.evenly(max(161, 2 * len(fit.grid.theta)))
-        self.sums = Sums(fit.items, fit.slots if slots is None else slots, self.grid)
+        self.sums = self._counted = Sums(fit.items, fit.slots if slots is None else slots, self.grid)
+        self.times = np.ones(len(fit.items), np.int64) if times is None else times
+        self._repeats = self.times if independent else np.ones_like(self.times)
+        if not independent and (self.times > 1).any():
+            heavier = replace(fit.items, score=fit.items.score * self.times[fit.items.owner])
+            self._counted = Sums(heavier, self.sums.slots, self.grid)
         testlet = fit.items.testlet
         self._unknown = (testlet >= 0) & (np.append(fit.identification.source, 0)[testlet] < 0)
         self._density: dict[Form, Floats] = {}
@@ -48,7 +59,8 @@ class RawScore:
 
     def curves(self, items: Ints) -> tuple[Floats, Floats]:
         """The true score and the error variance by ability. The latter is NaN if it rests on an unknown variance."""
-        mean, variance, _ = np.sum([self.sums.moments(unit) for unit in self.sums.units(items)], axis=0)
+        units = self._counted.units(np.repeat(items, self._repeats[items]))
+        mean, variance, _ = np.sum([self._counted.moments(unit) for unit in units], axis=0)
         return mean, np.maximum(variance, 0) * (np.nan if self._unknown[items].any() else 1)
 
     def precision(self, form: Form) -> tuple[float, float]:
@@ -66,7 +78,7 @@ class RawScore:
             slots, total = fit.slots.copy(), shared ** (1 + sign * side)
             slots[at] *= np.sqrt(shared / total)
             slots[at + 1] = slots[at] * np.sqrt(total - 1)
-            out.append(RawScore(fit, slots))
+            out.append(RawScore(fit, slots, times=self.times))
         return out
 
     def information_loss(self, items: Ints) -> float:
@@ -82,7 +94,8 @@ class RawScore:
     def classification(self, form: Form, cuts: Sequence[int]) -> Floats:
         """For each cut (a score at the cut passes): pass rate, accuracy, consistency, false passes, false fails."""
         mean, variance = self.curves(form.items)
-        distribution, nodes, out = self.sums.total(form.items), self.grid.theta, []
+        distribution = self._counted.total(np.repeat(form.items, self._repeats[form.items]))
+        nodes, out = self.grid.theta, []
         fine = self.grid.evenly(8001)  # the true cut falls between nodes
         weight, fine_weight = self.weights(form, self.grid), self.weights(form, fine)
         for cut in cuts:
@@ -107,7 +120,7 @@ def precision_table(actual: RawScore, claimed: RawScore, forms: Sequence[Form]) 
     return table(
         form=[form.name for form in forms],
         n_persons=np.array([len(form.persons) for form in forms]),
-        n_items=np.array([len(form.items) for form in forms]),
+        n_items=np.array([actual.times[form.items].sum() for form in forms]),
         max_score=np.array([form.max_score for form in forms]),
         reliability=reliability,
         reliability_independent=reliability_claimed,
@@ -148,10 +161,9 @@ def error_table(actual: RawScore, claimed: RawScore, forms: Sequence[Form]) -> p
 
 
 def classification_table(
-    actual: RawScore, claimed: RawScore, forms: Sequence[Form], cuts: Sequence[int]
+    actual: RawScore, claimed: RawScore, forms: Sequence[Form], cuts: Sequence[int], cells: Cells
 ) -> pl.DataFrame:
-    """One row for each form and each cut that it can reach."""
-    cells = actual.fit.sample.cells
+    """One row for each form and each cut that it can reach. `cells` has the scores that count."""
     totals = cells.rows.totals(cells.category_score)
     reach = [(form, own) for form in forms if (own := [cut for cut in cuts if cut <= form.max_score])]
     real, claim = (

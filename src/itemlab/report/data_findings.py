@@ -56,22 +56,22 @@ def key_findings(doubts: pl.DataFrame) -> Iterator[str]:
         )
 
 
-def copy_findings(copies: Mapping[str, str], set_aside: Sequence[str], uncounted: Sequence[str]) -> Iterator[str]:
+def copy_findings(copies: Mapping[str, str], uncalibrated: Sequence[str]) -> Iterator[str]:
     """`copies` has the item that each repeats."""
     if not copies:
         return
     pairs = [f"{first} and {copy}" for copy, first in copies.items()]
     named = "; ".join(pairs[:4]) + f"; and {counted(len(pairs) - 4, 'more pair')}" * (len(pairs) > 4)
-    lead = f"Scores on {named} all but repeat each other: look for a copied column."
-    if set_aside:
-        yield (
-            f"{lead} So that it distorts nothing else, no score, reliability or cut counts {listing(set_aside)}. To "
-            "count an item twice on purpose, give it a weight in `itemlab scale`."
-        )
-    elif len(uncounted) == len(copies):
-        yield lead
-    else:
-        yield f"{lead} Both are counted, which overstates precision: give the copy the role excluded."
+    apart = (
+        f" So that no other estimate is distorted, {listing(uncalibrated)} took the other's parameters and "
+        "stayed out of "
+        "the fit, but raw scores count both."
+    )
+    yield (
+        f"Scores on {named} all but repeat each other, so one adds no "
+        f"information.{apart * bool(uncalibrated)} If it is "
+        "a copied column, give it the role excluded."
+    )
 
 
 def subset_findings(subsets: Sequence[Sequence[str]], assumed: str, *, apart: bool = True) -> Iterator[str]:
@@ -79,7 +79,8 @@ def subset_findings(subsets: Sequence[Sequence[str]], assumed: str, *, apart: bo
     if len(subsets) > 1:
         named = "; ".join(listing(names, 4) for names in subsets[:6]) + "; and more" * (len(subsets) > 6)
         yield (
-            f"The items fall into {len(subsets)} subsets that no person links{' both ways' * (not apart)}, so they are not on one scale: {named}. "
+            f"The items fall into {len(subsets)} subsets that no person links{' both ways' * (not apart)}, so "
+            f"they are not on one scale: {named}. "
             f"{assumed}. Compare items or persons only within a subset, or have some persons take items of each."
         )
 

@@ -56,6 +56,9 @@ def _harm(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]) -> Ite
     subject = f"The raw score's reliability{averaged}"
     testlets, actual = tables["testlets"].filter(pl.col("n_items") > 1, role="operational"), summary["reliability"]
     verdicts, grouped = set(testlets["verdict"]), summary["without_clusters"] is not None
+    shown = (
+        grouped or verdicts - {"unclear", "negligible"} or tables["item_stats"]["flags"].str.contains("duplicate").any()
+    )
     if actual is None:
         yield (
             f"{subject} is at most {claimed:.3f}, the figure for independent items. The actual one is unknown, because "
@@ -68,12 +71,12 @@ def _harm(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]) -> Ite
             f"among the testlets; an even split gives {actual:.3f}, with {summary['error_inflation'] - 1:.0%} "
             "more error than claimed."
         )
-    elif not verdicts and not grouped:
+    elif not verdicts and not grouped and summary["error_inflation"] < 1.001:
         yield (
             f"The item map declares no {'operational ' * bool(summary['n_testlets'])}testlets. {subject} is "
             f"{claimed:.3f} and its standard error {summary['sem']:.2f} points."
         )
-    elif summary["error_inflation"] >= _NOTICEABLE and (grouped or verdicts - {"unclear", "negligible"}):
+    elif summary["error_inflation"] >= _NOTICEABLE and shown:
         yield (
             "Scores are less precise than the usual analysis "
             f"says{', counting groups of items that the map does not declare' * grouped}. "
@@ -82,11 +85,7 @@ def _harm(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any]) -> Ite
             f"{summary['sem_independent']:.2f}."
         )
     else:
-        lead = (
-            "Dependence costs this test little"
-            if grouped or verdicts - {"unclear", "negligible"}
-            else "No dependence is shown"
-        )
+        lead = "Dependence costs this test little" if shown else "No dependence is shown"
         yield (
             f"{lead}{', though this sample cannot rule out more' * ('unclear' in verdicts)}. {subject} is estimated at "
             f"{actual:.3f}, against {claimed:.3f} for independent items, and its standard error at "

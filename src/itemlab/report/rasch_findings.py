@@ -48,7 +48,11 @@ def rasch_findings(tables: Mapping[str, pl.DataFrame], summary: Mapping[str, Any
             f"A score between two others never occurs on {listing(rows['item'].unique(maintain_order=True))}, "
             "so only the mean of the steps around it is known."
         )
-    if "contrasts" in tables and summary["n_items"] > 2 and (first := tables["contrasts"].row(0, named=True))["null_95"] is not None:
+    if (
+        "contrasts" in tables
+        and summary["n_items"] > 2
+        and (first := tables["contrasts"].row(0, named=True))["null_95"] is not None
+    ):
         beyond = first["eigenvalue"] > first["null_95"]
         found.append(
             f"The residuals' first contrast has the strength of {first['eigenvalue']:.2f} items, "

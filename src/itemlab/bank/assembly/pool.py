@@ -32,6 +32,8 @@ class Pool:
             reason = next((unavailable[part] for part in entry.parts if part in unavailable), None)
             if rare.intersection(entry.parts):
                 reason = reason or f"under {FEW_ANSWERS} persons answered it, so its parameters are mostly chance"
+            if entry.name in bank.copies:
+                reason = reason or f"it repeats {bank.copies[entry.name]}"
             if entry.slope <= 0:
                 reason = reason or "abler persons score no higher on it; check its key"
             if entry.operational and not entry.weight:
