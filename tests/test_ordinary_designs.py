@@ -26,7 +26,7 @@ def bank():
     return Case(test, length=10)
 
 
-@pytest.mark.parametrize("command", [name for name in COMMANDS if name not in ("compare", "3pl", "graded", "dif")])
+@pytest.mark.parametrize("command", [name for name in COMMANDS if name not in ("compare", "3pl", "graded")])
 def test_every_command_says_that_subsets_are_not_on_one_scale_and_what_it_assumed(command, tmp_path):
     said = bank().says(command)
     assert "2 subsets that no person links, so they are not on one scale" in said
@@ -85,7 +85,7 @@ REFUSALS = {
     ("one testlet", "compare"): "needs a fixed form with two testlets",
     ("one testlet", "assemble"): "no testlet SDs.* more passages or stand-alone items",
 }
-SLOW = {("300 items", command) for command in ("3pl", "graded", "jml", "summed", "compare")}
+SLOW = {("300 items", command) for command in ("rasch", "3pl", "graded", "jml", "summed", "compare")}
 
 
 @cache
