@@ -18,7 +18,7 @@ from itemlab.data.winsteps.control import is_control_file
 from itemlab.report.folder import as_text
 
 _NUMBERED = 0.8  # if this share of the likely columns are named as items are, the rest are taken not to be items
-_ITEM_NAME = re.compile(r"\d|essay|writing|prompt|task|item|question|^cr$", re.IGNORECASE)
+_ITEM_NAME = re.compile(r"[\d?]|essay|writing|prompt|task|item|question|^cr$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +69,7 @@ def init(
     """
     if is_control_file(responses):
         raise InputError(f"{responses} is a Winsteps control file, which needs no item map. Use it as it is.")
-    found = find_items(responses, testlet_column, Strings(string_column))
+    found = find_items(responses, testlet_column, Strings(string_column), questions=True)
     names = _likely_items(found, testlet_pattern)
     if testlet_pattern is None:
         testlets = [(found.families or {}).get(name) for name in names]
@@ -95,7 +95,8 @@ def _seen(found: Found, name: str) -> str | None:
     """With any labels, as 1=A."""
     labels = found.table.labels.get(found.table.header.index(name), {}) if found.layout == "wide" else {}
     words = sorted(found.answers[name], key=natural)
-    return " ".join(f"{word}={labels[word]}" if word in labels else word for word in words) or None
+    between = " | " if any(" " in word for word in words) else " "
+    return between.join(f"{word}={labels[word]}" if word in labels else word for word in words) or None
 
 
 def _keys(found: Found, names: list[str]) -> dict[str, str]:

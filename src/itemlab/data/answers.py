@@ -13,6 +13,7 @@ from itemlab.data.grid import DECLARED, Grid, Wanted
 from itemlab.data.item_map import ITEM_COLUMNS, MOST_ITEMS, MOST_NAMES, ItemMap, token
 from itemlab.data.key_rows import KEY_WORDS, KeyRows, split_keys
 from itemlab.data.names import refuse_summaries
+from itemlab.data.namesakes import could_be_surname
 from itemlab.data.persons import (
     PERSON_COLUMNS,
     describe_persons,
@@ -33,6 +34,7 @@ LAYOUTS = (
     "A wide file needs a column for each item, and a long one the columns person, item and score. Name a column of "
     "strings such as ABDC.A with --string-column."
 )
+_NUMBERED = "Persons are numbered by their rows. If a column holds their ids, name it person."
 _SCORE_COLUMNS = ("score", "resp", "response", "answer")
 
 
@@ -240,6 +242,8 @@ def _read_wide(table: Table, item_map: ItemMap, index: dict[str, int]) -> Answer
     numbered = pl.int_range(1, table.frame.height + 1, eager=True).cast(pl.String)
     ids = numbered if id_column is None else person_years(table, person_ids(table, id_column), others)
     require_distinct(table, ids)
+    if id_column is None and others:
+        table = replace(table, notes=(*table.notes, _NUMBERED))
     answers = wide_answers(table, column_of, describe_persons(table, ids, [k for k in others if k != id_column]), keys)
     return replace(answers, id_name=None if id_column is None else table.header[id_column])
 
@@ -268,7 +272,7 @@ class LongRows:
         names, (person, first_rows) = item_names(table), number_rows(ids)
         name_of, distinct = number_rows(names)
         ids, names, shown = ids[first_rows], names[distinct], table.labels.get(item_column, {})
-        for k in ids.str.contains(KEY_WORDS).arg_true()[:1]:
+        for k in (k for k in ids.str.contains(KEY_WORDS).arg_true() if not could_be_surname(ids[k], ids)):
             raise InputError(
                 f"{table.place(first_rows[k])}: {ids[k]} holds the keys. Move them to the item map's key column, and "
                 "remove those rows."

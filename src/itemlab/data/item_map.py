@@ -23,6 +23,7 @@ BLANKS = frozenset({"", "NA", "N/A", "#N/A", "NAN", "NULL", "#NULL!", "<NA>", ".
 ERRORS = frozenset({"#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!", UNCALCULATED})
 RECALCULATE = "Correct the formula, or open the workbook in a spreadsheet program and save it."
 _KEY_COLUMNS = ("key", "keys", "answer_key", "correct_answer", "correct_option", "correct_response")
+_QUESTION_COLUMNS = ("question", "question_number", "item_number")  # as a sheet of keys names its items
 _NEEDS_HEADER = "The item map needs a header line, with a column `item` and usually `testlet`."
 _OWN_COLUMNS = {"testlet", "max_score", "role", "position", "skill", *_KEY_COLUMNS}
 
@@ -97,7 +98,7 @@ def token(text: object) -> str:
 def read_item_map(source: Source, testlet_column: str | None = None, *, ignore_testlets: bool = False) -> ItemMap:
     """Read and check an item map. With `ignore_testlets`, it does not matter what their column is called."""
     table = read_table(source, "item map", _likeness)
-    item_column = table.require(ITEM_COLUMNS, _NEEDS_HEADER)
+    item_column = table.require((*ITEM_COLUMNS, *_QUESTION_COLUMNS), _NEEDS_HEADER)
     group_column = (
         table.require(testlet_column, "Correct --testlet-column.") if testlet_column else table.find("testlet")
     )
@@ -189,7 +190,7 @@ def _likeness(fields: list[str]) -> int:
     """A title may be 'Item', and a workbook's sheet of long responses has that column too."""
     names = set(map(fold_name, fields))
     if names.isdisjoint(ITEM_COLUMNS):
-        return 0
+        return 2 * (not names.isdisjoint(_QUESTION_COLUMNS) and not names.isdisjoint(_OWN_COLUMNS))
     return min(sum(map(bool, fields)), 2) + 3 * bool(names & _OWN_COLUMNS)
 
 
@@ -199,7 +200,7 @@ def _refuse_headings(table: Table, testlets: list[str | None]) -> None:
     if len(set(testlets)) > len(named) > 1 and not named[0] and min(np.diff([*named, len(testlets)])) > 1:
         raise InputError(
             f"{table.origin.name} names each testlet beside one item only, with blanks below it. Fill in the testlet "
-            "for each of its items; a blank is a stand-alone item."
+            "for each of its items; a blank is a stand-alone item. If they have one item each, remove their names."
         )
 
 

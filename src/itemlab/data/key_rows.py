@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from itemlab.core.arrays import Flags
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.data.item_map import ItemMap, Placement, token
+from itemlab.data.namesakes import describing, is_person
 from itemlab.data.persons import FORM_COLUMNS, PERSON_COLUMNS, form_label
 from itemlab.data.table import Table
 
 KEY_WORDS = r"(?i)^\s*(?:(?:answer|scoring)[ _-]?keys?|keys?|correct(?:[ _-]?answers?)?|answers)\s*:?\s*$"
+_MOST_TRIED = 1000  # rows
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -28,20 +31,32 @@ class KeyRows:
         return self.table.place(*range(min(len(self.forms), 2))) + " and more" * (len(self.forms) > 2)
 
 
-def split_keys(table: Table) -> tuple[Table, KeyRows | None]:
-    """A wide table without the rows that are named as keys, where the id stands or in place of one."""
-    described = [k for k, kind in enumerate(table.frame.dtypes) if kind == pl.String]
-    ids = table.frame.to_series(table.find(*PERSON_COLUMNS) or 0).cast(pl.String)
-    is_key = ids.str.contains(KEY_WORDS).fill_null(False).to_numpy().copy()
+def _named_as_keys(table: Table) -> Flags:
+    """The rows with such a word where the id stands, or in place of one."""
+    id_column, form_column = table.find(*PERSON_COLUMNS), table.find(*FORM_COLUMNS)
+    ids, is_key = table.text(id_column or 0), np.zeros(table.frame.height, bool)
+    cells = [(row, id_column or 0) for row in ids.str.contains(KEY_WORDS).arg_true().head(_MOST_TRIED)]
+    others = [k for k in describing(table) if k != (id_column or 0)]
     for row in {0, *ids.is_null().arg_true().head(100)}:
-        texts = pl.Series([table.frame[row, k] for k in described], dtype=pl.String)
-        if not is_key[row] and texts.str.contains(KEY_WORDS).any():
-            if ids[row] is not None and texts.str.contains("KEY|(?i:answer)").any():
-                raise InputError(
-                    f"{table.place(row)} may hold the keys. If it does, write KEY as its id; if it is a person, move "
-                    "it further down."
-                )
-            is_key[row] = ids[row] is None
+        texts = pl.Series([table.frame[row, k] for k in others], dtype=pl.String)
+        cells += [(row, others[k]) for k in texts.str.contains(KEY_WORDS).arg_true()]
+    for row, column in cells:
+        text, n_forms = table.text(column), 1 if form_column is None else table.text(form_column).n_unique()
+        is_category = column != id_column and (text == text[row]).sum() > n_forms and 2 * text.n_unique() <= len(text)
+        if is_key[row] or is_category or (person := is_person(table, row, column)):
+            continue
+        if person is None or (column != (id_column or 0) and ids[row] is not None):
+            raise InputError(
+                f"{table.place(row)} may hold the keys. If it does, write Answer key as its id; if it is a person, "
+                f"add an initial to {text[row]}."
+            )
+        is_key[row] = True
+    return is_key
+
+
+def split_keys(table: Table) -> tuple[Table, KeyRows | None]:
+    """A wide table without the rows that are named as keys."""
+    is_key = _named_as_keys(table)
     if not is_key.any():
         return table, None
     if is_key.all():

@@ -11,6 +11,7 @@ from itemlab.core.errors import InputError, counted, listing
 from itemlab.data.answers import Answers
 from itemlab.data.item_map import ItemMap, token
 
+LIKE_CODE = r"-?\d{1,3}|\W|BLANK|OMIT(TED)?|ABS(ENT)?"
 _COMMON = 0.05  # of an item's answers
 _LIKE_KEYS = ("answer", "correct", "correct_key", "right_answer", "solution", "scoring_key", "item_key")
 _MANY_PERSONS, _FEW_OPTIONS = 20, 12
@@ -28,8 +29,11 @@ def right_options(key: str, tokens: list[str], counts: Ints) -> tuple[str, ...]:
     single = sum(n for word, n in used.items() if len(word) == 1) >= (1 - _COMMON) * total
     lettered = all(re.fullmatch(r"[A-H\W]+", word) for word, n in used.items() if n > _COMMON * total)
     spellings = [word for word in used if _parts(word, lettered) == _parts(whole, lettered)]
-    if re.search(r"\||\sOR\s", whole) and not any("|" in word for word in spellings):
-        spellings = []  # the key says 'or', so marking both is a multiple mark
+    if whole in used and not lettered and _parts(whole, single).isdisjoint(used):
+        return tuple(sorted(spellings))  # the text of one option
+    either = "|" in whole or (re.search(r"\sOR\s", whole) and not _has_words(whole))
+    if either and not any("|" in word for word in spellings):
+        spellings = []  # marking both is a multiple mark
     if sum(used[word] for word in spellings) > _COMMON * total:
         return tuple(sorted({whole, *spellings}))
     return tuple(sorted(_parts(whole, single)))
@@ -51,11 +55,13 @@ def stated_options(key: str, item: str, source: str) -> tuple[str, ...]:
             f"{source}: the key of item {item} is {key}. If either option is right, write {'|'.join(whole)}; if all "
             "must be marked, score the item first."
         )
-    return (
-        (whole,)
-        if re.fullmatch(r"-?\d*[./]?\d+", whole)
-        else tuple(sorted({whole} if _is_phrase(whole) else _parts(whole, False)))
-    )
+    if re.fullmatch(r"-?\d*[./]?\d+", whole) or _is_phrase(whole):
+        return (whole,)
+    return tuple(sorted(_parts(whole, False) | ({whole} if _has_words(whole) and "|" not in whole else set())))
+
+
+def _has_words(key: str) -> bool:
+    return any(word != "OR" for word in re.findall(r"[^\W\d]{2,}", key))
 
 
 def _is_phrase(key: str) -> bool:
@@ -64,7 +70,8 @@ def _is_phrase(key: str) -> bool:
 
 def _parts(text: str, run_together: bool) -> set[str]:
     """The options that a text lists; with `run_together`, 'AC' lists two."""
-    parts = [token(part) for part in re.split(r"\s+OR\s+|[\s,;|/+]+", text) if part]
+    between = r"\s*\|\s*" if "|" in text and _has_words(text) else r"\s+OR\s+|[\s,;|/+]+"
+    parts = [token(part) for part in re.split(between, text) if part]
     return set(parts[0] if run_together and len(parts) == 1 and parts[0].isalnum() else parts)
 
 
@@ -95,12 +102,13 @@ def _refuse_other_rows(answers: Answers, counts: Ints) -> None:
     odd = (
         (counts == 1)
         & (np.count_nonzero(counts, axis=1) <= _FEW_OPTIONS)[:, None]
-        & [len(w) > 1 for w in answers.tokens]
+        & [len(word) > 1 and not re.fullmatch(r"[A-H\W]+", word) for word in answers.tokens]
     )
     for person in 0, 1, 2, n_persons - 3, n_persons - 2, n_persons - 1:
         own = (values := answers.rows[person])[counts.ravel()[values] > 0]
-        if len(own) >= 5 and odd.ravel()[own].all():
-            words = dict.fromkeys(answers.tokens[k][:30] for k in own % len(answers.tokens))
+        words = dict.fromkeys(answers.tokens[k][:30] for k in own % len(answers.tokens))
+        are_codes = len(words) <= 2 and all(len(word) <= len("OMITTED") for word in words)
+        if len(own) >= 5 and odd.ravel()[own].all() and not are_codes:
             raise InputError(
                 f"{answers.place(answers.rows.start[person])}: nobody else has any of these answers "
                 f"({listing(words, 3)}), so this looks like a heading or a summary. Remove the row."
@@ -136,7 +144,7 @@ def check_keys(answers: Answers, item_map: ItemMap, counts: Ints, keys: list[tup
                 f"({listing(sorted(own))}) "
                 "are the keyed items' options. Give it a key, or a max_score if they are scores."
             )
-    odd = [k for k in np.flatnonzero(by_token) if tokens[k] not in right and re.fullmatch(r"-?\d{1,3}|\W", tokens[k])]
+    odd = [k for k in np.flatnonzero(by_token) if tokens[k] not in right and re.fullmatch(LIKE_CODE, tokens[k])]
     if not odd or keyed.sum() < 10:
         return []
     return [stray_note((tokens[k], by_token[k]) for k in sorted(odd, key=lambda k: -by_token[k]))]

@@ -14,7 +14,7 @@ from itemlab.data.blanks import Sittings
 from itemlab.data.cells import Cells
 from itemlab.data.codes import declared_note, sort_codes
 from itemlab.data.item_map import token
-from itemlab.data.keys import of_another_kind, stray_note
+from itemlab.data.keys import LIKE_CODE, of_another_kind, stray_note
 from itemlab.data.presented import KnownForms
 from itemlab.data.responses import Responses
 from itemlab.data.rows import Rows
@@ -273,7 +273,7 @@ class Marker:
         odd = [
             (word, n)
             for word, n in self.chosen.most_common()
-            if word not in right and re.fullmatch(r"-?\d{1,3}|\W|[F-Z]|#\S+", word)
+            if word not in right and re.fullmatch(rf"{LIKE_CODE}|[F-Z]|#\S+", word)
         ]
         failed = names[due & self.keyed & (self._answered >= _MANY_PERSONS) & (self._right == 0)]
         notes = [

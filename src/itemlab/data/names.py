@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from itemlab.core.errors import InputError
 from itemlab.data.item_map import ItemMap
+from itemlab.data.namesakes import is_person
 from itemlab.data.table import Table, fold, fold_name
 
 _TOTALS = ("total", "totals", "grand total")
@@ -42,10 +43,12 @@ def refuse_summaries(table: Table, column: int) -> None:
     refuse_totals(table, column)
     rows = range(table.frame.height)
     for row in *rows[:_EDGE], *rows[-_EDGE:]:
-        if fold_name(name := table.frame[row, column] or "").rstrip(":") in _SUMMARIES:
+        if fold_name(name := table.frame[row, column] or "").rstrip(":") in _SUMMARIES and not is_person(
+            table, row, column
+        ):
             raise InputError(
                 f"{table.place(row)}: {name.strip()} is about the items, and is not a person. Remove the row; "
-                "testlets and highest scores belong in the item map."
+                "testlets and highest scores belong in the item map. If it is a surname, add an initial."
             )
 
 

@@ -52,9 +52,12 @@ def as_spelled(theirs: pl.Series, ids: pl.Series) -> pl.Series:
 def require_distinct(table: Table, ids: pl.Series) -> None:
     if ids.n_unique() < len(ids):
         second = (~ids.is_first_distinct()).arg_true()[0]
+        guessed = table.find(*PERSON_COLUMNS) is None
         raise InputError(
             f"{table.place((ids == ids[second]).arg_true()[0], second)}: person {ids[second]} is repeated. "
             "Keep one row for each person, or give each attempt its own id or year."
+            + " If the ids are in another column, name it person."
+            * guessed
         )
 
 

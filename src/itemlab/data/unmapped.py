@@ -22,7 +22,8 @@ from itemlab.data.testlet_pattern import matched, with_testlets
 FAMILY_COLUMNS = ("item_family", "testlet")
 _NEEDS_MAP = "Give an item map with --items; `itemlab init` drafts one."
 _ANSWER = re.compile(r"-?\d{1,2}|9+|.|TRUE|FALSE|[A-H]([,;| ]*[A-H])+")
-_MOST_ANSWERS = 40
+_MOST_ANSWERS, _MOST_CHOICES = 40, 12
+_QUESTION = re.compile(r"(?i)\?|^(q|question|item)?[ _]?\d|(\S+ ){4}")
 _NOT_ITEMS = re.compile(  # a word of the name
     r"(^|_)(cov|id|sex|gender|age|grade|group|class|school|district|country|race|ethnicity|language|weight|wave|treat"
     r"|total|sum|raw|rt|time)\d*(_|$)"
@@ -40,8 +41,11 @@ class Found:
     keys: dict[str, dict[str | None, str]] = field(default_factory=dict)  # by item and form, from rows of keys
 
 
-def find_items(source: Source, testlet_column: str | None, strings: Strings) -> Found:
-    """With no names to look for, the header is the first line with the most different fields."""
+def find_items(source: Source, testlet_column: str | None, strings: Strings, *, questions: bool = False) -> Found:
+    """With no names to look for, the header is the first line with the most different fields.
+
+    With `questions`, a column that is headed by a question may hold the texts of its options.
+    """
 
     def likeness(fields: list[str]) -> int:
         distinct = set(fields) - {""}
@@ -70,6 +74,8 @@ def find_items(source: Source, testlet_column: str | None, strings: Strings) -> 
         table, keys = split_keys(spread(whole, column, names, "the usual string"))
         return _in_columns(table, "strings", range(len(table.header))[-length:], keys)
     columns = [k for k in _possible(table.header) if _holds_answers(table, k)]
+    if questions:
+        columns = sorted({*columns, *(k for k in range(len(table.header)) if _holds_choices(table, k))})
     names = [table.header[k] for k in columns]
     if len(set(map(fold, names))) < len(names):
         twice = next(name for k, name in enumerate(names) if fold(name) in map(fold, names[:k]))
@@ -107,6 +113,13 @@ def _holds_answers(table: Table, column: int) -> bool:
     counts = [(word, n) for value, n in text.value_counts().rows() if (word := token(value)) in words]
     short = sum(n for word, n in counts if _ANSWER.fullmatch(word))
     return len(words) <= _MOST_ANSWERS and short >= 0.9 * sum(n for _, n in counts)
+
+
+def _holds_choices(table: Table, column: int) -> bool:
+    """As an online form exports them."""
+    if not _QUESTION.search(table.header[column]):
+        return False
+    return table.text(column).drop_nulls().n_unique() <= min(_MOST_CHOICES, table.frame.height / 2)
 
 
 def _in_rows(table: Table, testlet_column: str | None) -> Found:

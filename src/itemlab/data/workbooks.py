@@ -59,7 +59,9 @@ def read_workbook(content: bytes, name: str, sheet: str | None, wanted: Wanted, 
         f"{name}#{own}, or put all persons on one sheet."
         for own in rivals[:1]
     ]
-    return replace(grid, frame=frame, sheet=None if is_first else chosen, notes=tuple(notes))
+    return replace(
+        grid, frame=frame, sheet=None if is_first and (best or len(ratings) == 1) else chosen, notes=tuple(notes)
+    )
 
 
 def _rated(cells: pl.DataFrame, wanted: Wanted) -> tuple[int, Grid]:

@@ -1,0 +1,118 @@
+"""Ordinary persons, answers and keys that resemble something else."""
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+
+import itemlab
+from itemlab.data.keys import stated_options
+
+NAMES = [f"Q{k}" for k in range(1, 11)]
+KEYS = list("ABCDABCDAB")
+CHOSEN = np.random.default_rng(0).choice(list("ABCD"), (24, 10))
+SCORED = (np.array(KEYS) == CHOSEN).astype(int)
+SURNAMES = [f"Mc{chr(97 + k)}" for k in range(24)]
+FIRST = ["Ann", "Bo", "Cy"] * 8
+IDS = [str(100 + k) for k in range(24)]
+ITEMS = pl.DataFrame({"item": NAMES, "key": KEYS})
+
+
+def frame(answers, **about):
+    return pl.DataFrame(about | dict(zip(NAMES, np.transpose(answers), strict=True)))
+
+
+def put(values, row, value):
+    values = list(values)
+    values[row] = value
+    return values
+
+
+def scores(source, items=ITEMS, **options):
+    cells = itemlab.read_responses(source, items, **options).cells
+    return cells.category_score[cells.rows.values].reshape(cells.n_persons, -1).tolist()
+
+
+@pytest.mark.parametrize("row", [0, 11, 22])
+@pytest.mark.parametrize("surname", ["Key", "Keys", "Mean", "Sum", "Points"])
+@pytest.mark.parametrize("case", [str, str.upper])
+def test_a_surname_is_a_person(surname, row, case):
+    about = {"Last name": list(map(case, put(SURNAMES, row, surname))), "First name": FIRST}
+    assert scores(frame(CHOSEN, **about)) == scores(frame(SCORED, **about), ITEMS.drop("key")) == SCORED.tolist()
+    assert scores(frame(CHOSEN, id=IDS, **about)) == SCORED.tolist()
+    assert itemlab.init(frame(CHOSEN, **about)).items["key"].null_count() == len(NAMES)
+
+
+def test_a_surname_in_a_long_file():
+    wide = frame(SCORED, person=put(SURNAMES, 3, "Key"))
+    assert scores(wide.unpivot(index="person", variable_name="item", value_name="score"), ITEMS.drop("key")) == (
+        SCORED.tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    "about",
+    [
+        {"name": ["Key", *SURNAMES], "ID": [None, *IDS]},
+        {"name": ["KEY", *SURNAMES]},
+        {"name": ["Key", *(f"{name}, Al" for name in SURNAMES)]},
+        {"last name": ["Key", *SURNAMES], "first name": ["Answer", *FIRST]},
+        {"last name": ["Answer key", *put(SURNAMES, 5, "Key")], "first name": [None, *FIRST]},
+    ],
+)
+def test_a_row_of_keys_among_names(about):
+    source = frame([KEYS, *CHOSEN], **about)
+    assert scores(source, ITEMS.drop("key")) == SCORED.tolist()
+    assert itemlab.init(source).items["key"].to_list() == KEYS
+
+
+def test_a_key_that_could_be_either_is_refused():
+    with pytest.raises(itemlab.InputError, match="row 4 may hold the keys"):
+        scores(frame(CHOSEN, name=put(SURNAMES, 3, "Key"), total=IDS))
+
+
+@pytest.mark.parametrize("about", [{"school": ["Key", "Oak"] * 12}, {"id": IDS, "school": ["KEY"] * 24}])
+def test_a_school_named_key(about):
+    assert scores(frame(CHOSEN, **about)) == SCORED.tolist()
+
+
+@pytest.mark.parametrize("answers", [["BLANK"] * 10, ["99"] * 10, ["**"] * 10, ["AB", "AC", "BD", "CD", "A,D"] * 2])
+def test_a_first_person_with_only_codes_or_multiple_marks(answers):
+    assert scores(frame(put(CHOSEN, 0, answers), id=IDS)) == put(SCORED.tolist(), 0, [0] * 10)
+
+
+def test_an_absence_that_is_scored_wrong_is_told():
+    responses = itemlab.read_responses(frame(put(CHOSEN, 9, ["absent"] * 10), id=IDS), ITEMS)
+    assert "ABSENT (10 times)" in responses.describe()
+
+
+@pytest.mark.parametrize("n_right", [1, 12])
+@pytest.mark.parametrize("text", ["His mother or his aunt", "A storm, at sea", "The whale"])
+def test_a_key_may_be_the_text_of_an_option(text, n_right):
+    source = pl.DataFrame({"id": IDS, "Q1": [text] * n_right + ["The ship"] * (23 - n_right) + ["No one"]})
+    right = [[1]] * n_right + [[0]] * (24 - n_right)
+    assert scores(source, pl.DataFrame({"item": "Q1", "key": text})) == right
+    assert scores(source, pl.DataFrame({"item": "Q1", "key": f"{text} | No one"})) == put(right, -1, [1])
+    assert text.upper() in stated_options(text, "Q1", "items.csv")
+
+
+def test_an_online_form_is_drafted():
+    texts = np.vectorize({"A": "The whale", "B": "A storm, at sea", "C": "Ahab", "D": "None of these"}.get)(CHOSEN)
+    questions = {name: f"At what time did thing {name} happen?" for name in NAMES}
+    source = frame(texts, Timestamp=[f"3/1/2026 9:{k:02}" for k in range(24)], Score=["7 / 10"] * 24).rename(questions)
+    draft = itemlab.init(source).items
+    assert draft["item"].to_list() == list(questions.values())
+    assert "THE WHALE" in draft["answers_seen"][0].split(" | ")
+
+
+def test_a_sheet_of_keys_may_call_its_items_questions(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "test.xlsx") as book:
+        frame(CHOSEN, id=IDS).write_excel(book, "Answers")
+        ITEMS.rename({"item": "Question", "key": "Correct Answer"}).write_excel(book, "Key")
+    assert scores(path, path) == SCORED.tolist()
+
+
+def test_the_run_says_how_to_give_ids_that_it_did_not_find():
+    assert "numbered by their rows" in itemlab.read_responses(frame(CHOSEN, name=FIRST, no=IDS), ITEMS).describe()
+    with pytest.raises(itemlab.InputError, match="If the ids are in another column, name it person"):
+        scores(frame(CHOSEN, name=put(SURNAMES, 0, "Mcb"), no=IDS))
