@@ -1,7 +1,9 @@
 """Ordinary persons, answers and keys that resemble something else."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
+import pyreadstat
 import pytest
 import xlsxwriter
 
@@ -116,3 +118,23 @@ def test_the_run_says_how_to_give_ids_that_it_did_not_find():
     assert "numbered by their rows" in itemlab.read_responses(frame(CHOSEN, name=FIRST, no=IDS), ITEMS).describe()
     with pytest.raises(itemlab.InputError, match="If the ids are in another column, name it person"):
         scores(frame(CHOSEN, name=put(SURNAMES, 0, "Mcb"), no=IDS))
+
+
+def test_a_row_of_keys_does_not_reverse_scores():
+    with pytest.raises(itemlab.InputError, match="row 4: these keys would reverse"):
+        scores(frame(SCORED, id=put(IDS, 3, "Key")), ITEMS.drop("key"))
+
+
+@pytest.mark.parametrize("keys", [["3", "2"], ["18", "4"]])
+def test_options_that_are_labelled_with_numbers(tmp_path, keys):
+    labels = {"Q1": {1: "12", 2: "15", 3: "18"}, "Q2": {1: "2", 2: "4", 3: "6"}}
+    stored = pd.DataFrame({"id": [1, 2, 3], "Q1": [1, 2, 3], "Q2": [1, 2, 3]})
+    pyreadstat.write_sav(stored, path := tmp_path / "r.sav", variable_value_labels=labels)
+    assert scores(path, pl.DataFrame({"item": ["Q1", "Q2"], "key": keys})) == [[0, 0], [0, 1], [1, 0]]
+
+
+def test_numbered_options_with_a_draft_that_was_not_filled_in():
+    source = frame(np.searchsorted(list("ABCD"), CHOSEN) + 1, id=IDS)
+    draft = itemlab.init(source).items
+    assert "keys are blank" in itemlab.read_responses(source, draft).describe()
+    assert "keys are blank" not in itemlab.read_responses(source, draft.with_columns(max_score=4)).describe()

@@ -114,8 +114,13 @@ def with_keys(
             raise InputError(f"{place}: item {name} has no key on form {placement.form}. Fill it in.")
         placements.append(placement)
     item_map = replace(item_map, placements=tuple(placements))
-    n_new = int(np.count_nonzero(item_map.keyed & ~keyed))
-    used = f", and used for {counted(n_new, 'item')}" if n_new else ""
+    new = np.flatnonzero(item_map.keyed & ~keyed).tolist()
+    if all(answers[item] <= {"0", "1"} for item in new) and any("0" in map(token, keys[k].values()) for k in new):
+        raise InputError(
+            f"{place}: these keys would reverse answers that look like scores of 0 and 1. If they are keys, put them "
+            "in the item map; if this is a person, change the id."
+        )
+    used = f", and used for {counted(len(new), 'item')}" if new else ""
     notes = [f"Taken as keys, not as a person{used}: {place}."]
     if differing:
         notes.append(

@@ -82,16 +82,19 @@ def of_another_kind(key: Collection[str], answers: Collection[str]) -> bool:
     )
 
 
-def _refuse_unread_keys(item_map: ItemMap, tokens: list[str], counts: Ints) -> None:
-    """Options 1 to 4 would pass for ratings, if the keys are in a column of another name."""
+def _check_unread_keys(item_map: ItemMap, tokens: list[str], counts: Ints) -> list[str]:
+    """Options 1 to 4 would pass for ratings, if the keys are in a column of another name or were never filled in."""
     if item_map.keyed.any() or ("0" in tokens and np.mean(counts[:, tokens.index("0")] > 0) >= 0.5):
-        return
+        return []
     for column in map(item_map.column, _LIKE_KEYS):
         if column is not None and np.mean([token(key) in tokens[1:] for key in column]) > 0.5:
             raise InputError(
                 f"{item_map.origin.name} has no keys, but its column {column.name} looks like them. If it holds the "
                 "keys, name it key; if not, remove it."
             )
+    if item_map.column("key") is None or (item_map.max_score >= 0).any() or "FALSE" in tokens:
+        return []
+    return ["Warning: the map's keys are blank, so the answers were read as scores. If they are options, fill in key."]
 
 
 def _refuse_other_rows(answers: Answers, counts: Ints) -> None:
@@ -134,7 +137,7 @@ def check_keys(answers: Answers, item_map: ItemMap, counts: Ints, keys: list[tup
                 f"its answers are {listing(sorted(own))}. Write the key as they are written, or remove it if they are "
                 "scores."
             )
-    _refuse_unread_keys(item_map, tokens, counts)
+    notes = _check_unread_keys(item_map, tokens, counts)
     _refuse_other_rows(answers, counts * keyed[:, None])
     for item in np.flatnonzero(~keyed & (item_map.max_score < 0) & (keyed.mean() > 0.5)):
         own = {tokens[k] for k in np.flatnonzero(counts[item])}
@@ -146,7 +149,7 @@ def check_keys(answers: Answers, item_map: ItemMap, counts: Ints, keys: list[tup
             )
     odd = [k for k in np.flatnonzero(by_token) if tokens[k] not in right and re.fullmatch(LIKE_CODE, tokens[k])]
     if not odd or keyed.sum() < 10:
-        return []
+        return notes
     return [stray_note((tokens[k], by_token[k]) for k in sorted(odd, key=lambda k: -by_token[k]))]
 
 

@@ -8,6 +8,7 @@ from itemlab.data.persons import FORM_COLUMNS
 from itemlab.data.table import Table, fold, fold_name
 
 _SURNAMES = ("key", "keys", "mean", "sum", "total", "points")
+_SURNAME_COLUMNS = ("surname", "last_name", "lastname", "family_name")
 _RESULTS = re.compile(r"total|score|percent|raw|sum|points|mark|correct|%")  # a row of keys may have these as well
 _SAMPLE = 1000  # rows
 
@@ -30,9 +31,11 @@ def describing(table: Table) -> list[int]:
 def is_person(table: Table, row: int, column: int) -> bool | None:
     """Whether the word in this cell is a surname, since the row has the others' details. None if nothing tells."""
     text = table.text(column)
-    if not could_be_surname(text[row], text):
-        return False
     names = list(map(fold_name, table.header))
+    if not could_be_surname(text[row], text) and not (
+        names[column] in _SURNAME_COLUMNS and fold(text[row]) in _SURNAMES
+    ):
+        return False
     about = [k for k in describing(table) if k != column and names[k] not in FORM_COLUMNS]
     details = [table.text(k) for k in about if not _RESULTS.search(names[k])]
     own = [detail[row] for detail in details if 2 * detail.count() > len(detail)]

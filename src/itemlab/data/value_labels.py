@@ -15,8 +15,15 @@ def with_labels(
         return answers, []
     renamed: dict[tuple[int, str], str] = {}
     seen = answers.seen(len(names))
-    for item, labels in answers.labels.items():
-        shown = {token(value): token(label) for value, label in labels.items() if token(value) not in codes}
+    labelled = {
+        item: {token(value): token(label) for value, label in labels.items() if token(value) not in codes}
+        for item, labels in answers.labels.items()
+    }
+    # A sum's options may be labelled 2, 4, 6 and 8. Other items show whether its key 2 is the label or the value.
+    keys_are_values = any(set(keys[item]) & (shown.keys() - shown.values()) for item, shown in labelled.items())
+    for item, shown in labelled.items():
+        if keys_are_values and set(keys[item]) & shown.keys():
+            continue
         own = {value: label for value, label in shown.items() if value in seen[item] and label != value}
         numbers = {value: label for value, label in own.items() if label.isdecimal()}
         if numbers and (seen[item] - shown.keys()) & set(numbers.values()):
