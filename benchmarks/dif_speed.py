@@ -1,6 +1,6 @@
 """Item-level DIF on the `dif` workload, beside R's glm: time, memory and the sum of the chi-squares.
 
-taskset -c 0 python benchmarks/dif_speed.py FOLDER [--rscript PATH]
+taskset -c 0 python benchmarks/dif_speed.py FOLDER [--rscript PATH] [--whole]
 
 FOLDER is from `../shared/bench/workloads.py dif FOLDER`. Reading and compilation are left out of both times.
 """
@@ -9,14 +9,17 @@ import argparse
 import json
 import resource
 import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
 
 import polars as pl
+from speed import BENCH, run
 
 import itemlab
 
-PEER = Path(__file__).parents[2] / "shared" / "bench" / "peers" / "r_glm.R"
+PEER = BENCH / "peers" / "r_glm.R"
 GROUPS = {"gender": "male", "ethnicity": "white"}
 
 
@@ -24,8 +27,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rscript", help="without it, the peer is not run")
+    parser.add_argument("--whole", action="store_true", help="time the whole command instead, passages included")
     options = parser.parse_args()
     files = [options.folder / f"{name}.csv" for name in ("responses_long", "items", "persons")]
+    if options.whole:
+        groups = [word for pair in GROUPS.items() for word in ("--group", "=".join(pair))]
+        words = files[0], "--items", files[1], "--persons", files[2], "--match", "levels_mastered", *groups
+        with tempfile.TemporaryDirectory() as folder:
+            whole = run(sys.executable, "-m", "itemlab", "dif", *words, "-o", folder)
+        print(f"the whole command: {whole['process_seconds']:.0f} s, {whole['megabytes']:,.0f} MB")
+        return
     responses, dif = itemlab.read_responses(*files[:2], persons=files[2]), itemlab.dif
 
     seconds = {}

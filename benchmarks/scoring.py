@@ -1,4 +1,4 @@
-"""Time `score` beside R's and Python's mirt on the `state` workload, and print docs/scoring.md's tables. Linux only.
+"""Time `score` beside R's and Python's mirt on the `state` workload, and print its tables in docs/speed.md. Linux only.
 
     python benchmarks/scoring.py PEER_PYTHON RSCRIPT [--seed 2] [--only independent|testlets|wle|growth]
 

@@ -1,4 +1,4 @@
-"""Print the tables of docs/passages.md: the tree's speed beside rpart's, and how often it is right.
+"""Print the tree's speed beside rpart's, for docs/speed.md, and how often it is right, for docs/passages.md.
 
 taskset -c 0 python benchmarks/trees.py speed RSCRIPT
 python benchmarks/trees.py claims [--noise 2000] [--planted 200]
