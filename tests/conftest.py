@@ -1,11 +1,19 @@
 import os
 import shutil
+import warnings
 from pathlib import Path
 
 import pytest
 
 SHARED = Path(__file__).parents[2] / "shared"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+
+
+def pytest_configure(config):
+    """ArviZ writes a file at the day's first import, and fails if two workers do so at once. So import it first."""
+    if getattr(config.option, "numprocesses", None):
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            import arviz  # noqa: F401
 
 
 def unavailable(reason):

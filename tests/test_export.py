@@ -56,6 +56,14 @@ def test_a_name_cannot_end_a_secret_early(tmp_path):
     assert ("abler persons choose" in page, 'option_rest_r":' in page) == (False, False)
 
 
+def test_a_passage_named_for_keys_keeps_its_findings():
+    data = simulate(72, 900, [0.0, 1.2, 0.0], size=5)
+    items = data.items().with_columns(pl.col("testlet").replace("T2", "Key Ideas"))
+    analysis = itemlab.analyze(itemlab.read_responses(data.wide(), items))
+    assert any("Key Ideas" in finding for finding in analysis.summary["findings"])
+    assert itemlab.export(analysis).page.count("Key Ideas") == analysis._output().page.count("Key Ideas")
+
+
 def test_charts_are_figures_of_the_tables():
     result = itemlab.analyze(simulate(72, 400, [0.0, 1.0, 0.5]).read())
     charts = result.charts

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from itemlab.report.folder import Output
 from itemlab.report.reuse import Charts, in_frame
@@ -12,6 +13,11 @@ class Result(ABC):
     """The result of a command. In a notebook it shows as its report."""
 
     __slots__ = ()
+
+    if TYPE_CHECKING:  # a field of some results, and a property of others
+
+        @property
+        def summary(self) -> dict[str, Any]: ...
 
     @abstractmethod
     def _output(self) -> Output: ...
@@ -24,6 +30,9 @@ class Result(ABC):
     def charts(self) -> Charts:
         """The report's charts by name, as Plotly figures."""
         return Charts(self._output().page)
+
+    def __repr__(self) -> str:
+        return "\n".join(self.summary["findings"])
 
     def _repr_html_(self) -> str:
         return in_frame(self._output().page)

@@ -46,9 +46,6 @@ class Agreement(Result):
     def _output(self) -> Output:
         return chapter_output("Rater agreement", self.sections(), tables_of(self), self.summary, self.origins)
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def agreement(
     ratings: Source | None = None,

@@ -51,9 +51,6 @@ class Alignment(Result):
     def _output(self) -> Output:
         return chapter_output("Alignment", self.sections(), tables_of(self), self.summary, self.origins)
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def alignment(
     ratings: Source | Sequence[Source],

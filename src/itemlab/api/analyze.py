@@ -85,9 +85,6 @@ class Analysis(Result):
             others=self._dif.files if self._dif else None,
         )
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def analyze(
     responses: Responses,

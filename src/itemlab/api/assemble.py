@@ -59,9 +59,6 @@ class Assembly(Result):
         own = tables_of(self)
         return Output(own, self.summary, assembly_page(own, self.summary), self._origins)
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def assemble(
     calibration: Any,

@@ -46,9 +46,6 @@ class Coding(Result):
         tables, books = tables_of(self), {name: partial(write_workbook, own) for name, own in self._workbooks.items()}
         return Output(tables, self.summary, coding_page(tables, self.summary), self._origins, others=books)
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def coding(
     passages: Source,

@@ -59,9 +59,6 @@ class Comparison(Result):
         tables = tables_of(self)
         return Output(tables, self.summary, comparison_page(tables, self.summary), self._origins)
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def compare(
     responses: Responses,

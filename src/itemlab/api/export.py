@@ -41,9 +41,6 @@ class Export(Result):
         files = {name: partial(Path.write_bytes, data=content) for name, content in self.images.items()}
         return Output({}, self.summary, self.page, self._origins, others=files)
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def export(
     results: Result | str | os.PathLike[str], *, charts: str | Iterable[str] = (), item_curves: bool = False

@@ -39,9 +39,6 @@ class PassageFeatures(Result):
         tables = tables_of(self)
         return Output(tables, self.summary, features_page(tables, self.summary), self._origins)
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def features(
     passages: Source,

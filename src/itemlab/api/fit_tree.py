@@ -67,9 +67,6 @@ class TreeFit(Result):
         page = tree_page([(fit.tables(), fit.summary) for fit in fits.values()])
         return Output(tables, self.summary, page, self._origins, documents)
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 @dataclass(frozen=True, slots=True)
 class _Plan:

@@ -77,9 +77,6 @@ class Link(Result):
             {"calibration": self.calibration},
         )
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def link(
     responses: Any,

@@ -44,9 +44,6 @@ class Ranking(Result):
         )
         return Output({"models": self.models}, self.summary, page, self._origins)
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def loo(*fits: Any) -> Ranking:
     """Compare two or more Bayesian fits of the same responses by PSIS-LOO over persons.

@@ -53,9 +53,6 @@ class Mastery(Result):
     def _output(self) -> Output:
         return chapter_output("Mastery", self.sections(), tables_of(self), self.summary, self.origins)
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def mastery(
     responses: Responses,

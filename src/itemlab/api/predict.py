@@ -42,9 +42,6 @@ class Prediction(Result):
         page = prediction_page(self.predictions, self.summary)
         return Output(tables_of(self), self.summary, page, self._origins)
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def predict(
     passages: Source,

@@ -70,9 +70,6 @@ class Review(Result):
             "Review of items with DIF", self.sections(), tables, self.summary, self.origins, others=others
         )
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def _keep_filled(folder: Path) -> None:
     """A new run replaces an earlier one's files, but this one may hold a reviewer's work by now."""

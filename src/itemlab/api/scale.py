@@ -57,9 +57,6 @@ class Scale(Result):
             {"calibration": self.calibration},
         )
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def scale(
     calibration: Any,

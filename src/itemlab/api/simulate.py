@@ -64,9 +64,6 @@ class Simulation(Result):
         tables = tables_of(self)
         return Output(tables, self.summary, simulation_page(tables, self.summary), self._origins)
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary["findings"])
-
 
 def simulate(
     source: Any,

@@ -42,7 +42,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["number"] = _number
-    environment.tests["about_keys"] = re.compile(r"\b(mis)?key(s|ed|ing)?\b", re.IGNORECASE).search
+    environment.tests["about_keys"] = re.compile(r"\b(mis)?key(s|ed|ing)?\b").search  # not a passage "Key Ideas"
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     plotly = find_spec("plotly")  # only its script is needed, and importing it is slow
     assert plotly and plotly.origin
@@ -61,7 +61,7 @@ def render(
     """Fill a template that extends `base.html`, which needs `summary` and `findings`.
 
     Figure NAME is drawn in the element `chart-NAME`; one that is `on_demand` waits for a click. Whatever could give
-    away a key must stand in a call of the macro `secret`, or be a finding with the word "key".
+    away a key must stand in a call of the macro `secret`, or be a finding with the word "key" in lower case.
     """
     drawn = {name: figure for name, figure in figures.items() if figure}
     data = {"style": STYLE, "figures": drawn, "on_demand": on_demand or {}}
