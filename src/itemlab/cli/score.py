@@ -51,7 +51,7 @@ def score(
     method
         By default that of the calibration's scale; without one, raw for a calibration from rasch, and otherwise eap.
     person_fit
-        Add lz, infit and outfit.
+        Leave out lz, infit and outfit.
     prior_mean
         Of ability, for eap and map; by default the calibration's.
     prior_sd
