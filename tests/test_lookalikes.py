@@ -83,6 +83,19 @@ def test_a_first_person_with_only_codes_or_multiple_marks(answers):
     assert scores(frame(put(CHOSEN, 0, answers), id=IDS)) == put(SCORED.tolist(), 0, [0] * 10)
 
 
+@pytest.mark.parametrize(("name", "cause"), [("% correct", "is about the items"), ("Facility", "looks like a heading")])
+def test_a_row_of_means_in_which_one_is_whole(name, cause):
+    means = ["1", "0", *(f"0.{k}5" for k in range(8))]
+    with pytest.raises(itemlab.InputError, match=f"row 25: .*{cause}"):
+        scores(frame([*CHOSEN, means], id=[*IDS, name]))
+
+
+def test_a_first_person_whose_sums_are_all_wrong_in_their_own_way():
+    sums = [str(20 + k) for k in range(10)]
+    source = frame([[str(70 + k) for k in range(10)], *[sums] * 23], id=IDS)
+    assert scores(source, ITEMS.with_columns(key=pl.Series(sums))) == [[0] * 10] + [[1] * 10] * 23
+
+
 def test_an_absence_that_is_scored_wrong_is_told():
     responses = itemlab.read_responses(frame(put(CHOSEN, 9, ["absent"] * 10), id=IDS), ITEMS)
     assert "ABSENT (10 times)" in responses.describe()

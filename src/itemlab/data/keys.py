@@ -12,6 +12,7 @@ from itemlab.data.answers import Answers
 from itemlab.data.item_map import ItemMap, token
 
 LIKE_CODE = r"-?\d{1,3}|\W|BLANK|OMIT(TED)?|ABS(ENT)?"
+_NUMBER = r"-?\d*[./]?\d+"
 _COMMON = 0.05  # of an item's answers
 _LIKE_KEYS = ("answer", "correct", "correct_key", "right_answer", "solution", "scoring_key", "item_key")
 _MANY_PERSONS, _FEW_OPTIONS = 20, 12
@@ -24,7 +25,7 @@ def right_options(key: str, tokens: list[str], counts: Ints) -> tuple[str, ...]:
     """
     whole, total = token(key), counts.sum()
     used = {word: n for word, n in zip(tokens, counts.tolist(), strict=True) if n}
-    if len(whole) == 1 or (re.fullmatch(r"-?\d*[./]?\d+", whole) and whole in used):
+    if len(whole) == 1 or (re.fullmatch(_NUMBER, whole) and whole in used):
         return (whole,)
     single = sum(n for word, n in used.items() if len(word) == 1) >= (1 - _COMMON) * total
     lettered = all(re.fullmatch(r"[A-H\W]+", word) for word, n in used.items() if n > _COMMON * total)
@@ -55,7 +56,7 @@ def stated_options(key: str, item: str, source: str) -> tuple[str, ...]:
             f"{source}: the key of item {item} is {key}. If either option is right, write {'|'.join(whole)}; if all "
             "must be marked, score the item first."
         )
-    if re.fullmatch(r"-?\d*[./]?\d+", whole) or _is_phrase(whole):
+    if re.fullmatch(_NUMBER, whole) or _is_phrase(whole):
         return (whole,)
     return tuple(sorted(_parts(whole, False) | ({whole} if _has_words(whole) and "|" not in whole else set())))
 
@@ -102,13 +103,13 @@ def _refuse_other_rows(answers: Answers, counts: Ints) -> None:
     n_persons = len(answers.rows)
     if answers.layout != "wide" or n_persons < _MANY_PERSONS:
         return
-    odd = (
-        (counts == 1)
-        & (np.count_nonzero(counts, axis=1) <= _FEW_OPTIONS)[:, None]
-        & [len(word) > 1 and not re.fullmatch(r"[A-H\W]+", word) for word in answers.tokens]
-    )
+    # Only items with options can tell: one that asks for a number has answers of any kind. A mean may be 0 or 1.
+    is_number = np.array([len(word) > 1 and bool(re.fullmatch(_NUMBER, word)) for word in answers.tokens])
+    has_options = (np.count_nonzero(counts, axis=1) <= _FEW_OPTIONS) & ~is_number[counts.argmax(axis=1)]
+    telling = (counts > 0) & has_options[:, None] & ~np.isin(answers.tokens, ["0", "1"])
+    odd = (counts == 1) & [len(word) > 1 and not re.fullmatch(r"[A-H\W]+", word) for word in answers.tokens]
     for person in 0, 1, 2, n_persons - 3, n_persons - 2, n_persons - 1:
-        own = (values := answers.rows[person])[counts.ravel()[values] > 0]
+        own = (values := answers.rows[person])[telling.ravel()[values]]
         words = dict.fromkeys(answers.tokens[k][:30] for k in own % len(answers.tokens))
         are_codes = len(words) <= 2 and all(len(word) <= len("OMITTED") for word in words)
         if len(own) >= 5 and odd.ravel()[own].all() and not are_codes:

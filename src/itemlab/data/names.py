@@ -9,7 +9,10 @@ from itemlab.data.namesakes import is_person
 from itemlab.data.table import Table, fold, fold_name
 
 _TOTALS = ("total", "totals", "grand total")
-_SUMMARIES = (*_TOTALS, "sum", "mean", "average", "p_value", "max_score", "max_points", "points", "testlet", "passage")
+_SUMMARIES = re.compile(
+    r"(grand_|class_|item_)?(totals?|sum|mean|average|difficulty)|(%|percent|proportion|number)_?correct|p_value"
+    r"|max_score|(max_)?points|testlet|passage"
+)
 _EDGE = 5  # rows
 
 
@@ -43,9 +46,8 @@ def refuse_summaries(table: Table, column: int) -> None:
     refuse_totals(table, column)
     rows = range(table.frame.height)
     for row in *rows[:_EDGE], *rows[-_EDGE:]:
-        if fold_name(name := table.frame[row, column] or "").rstrip(":") in _SUMMARIES and not is_person(
-            table, row, column
-        ):
+        name = table.frame[row, column] or ""
+        if _SUMMARIES.fullmatch(fold_name(name).rstrip(":")) and not is_person(table, row, column):
             raise InputError(
                 f"{table.place(row)}: {name.strip()} is about the items, and is not a person. Remove the row; "
                 "testlets and highest scores belong in the item map. If it is a surname, add an initial."
