@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -10,6 +11,7 @@ import polars as pl
 import pyreadstat
 import pytest
 import xlsxwriter
+import xlwt
 from test_reading import scores
 
 import itemlab
@@ -79,21 +81,99 @@ def test_one_workbook_holds_responses_map_and_persons(tmp_path, order, layout):
     assert responses.item_map.testlets == ("R1", "R2")
     assert "Warning" not in responses.describe()
     assert thetas(path).equals(thetas(frame(ROWS)))
+    assert set(itemlab.init(path).items["item"]) == set(HEADER[1:])
 
 
 def test_sheets_that_could_each_be_the_table(tmp_path):
     classes = {"A": [HEADER, *ROWS[:30]], "B b": [HEADER, *ROWS[30:]]}
     path = book(tmp_path / "r.xlsx", **classes)
-    assert "Warning: only the sheet A of r.xlsx was read, and not B b" in repr(itemlab.read_responses(path, ITEMS))
+    for read in lambda path: itemlab.read_responses(path, ITEMS), thetas, itemlab.init:
+        with pytest.raises(itemlab.InputError, match=r"sheets A and B b .* put all their rows on one sheet"):
+            read(path)
     second = itemlab.read_responses(f"{path}#b B", ITEMS)
     assert (scores(second), second.origins["responses"].name) == (SCORES[30:], "r.xlsx#B b")
     assert second.origins["responses"].path == path
     with pytest.raises(itemlab.InputError, match="no sheet named C; its sheets are A and B b"):
         itemlab.read_responses(f"{path}#C", ITEMS)
-    with pytest.raises(itemlab.InputError, match=r"Any of the sheets A and B b .* as r\.xlsx#A"):
+    with pytest.raises(itemlab.InputError, match=r"Any of the sheets A and B b .* as .r\.xlsx#A"):
         itemlab.read_responses(book(path, Cover=[["Spring"]], **classes), ITEMS)
     edited(path, lambda workbook: setattr(workbook["A"], "sheet_state", "hidden"))
     assert scores(itemlab.read_responses(path, ITEMS)) == SCORES[30:]
+
+
+def test_a_sheet_for_each_panelist_is_not_passed_over(tmp_path):
+    sheets = {name: [["unit", "rater", "rating"], ["Q1", name, rating]] for name, rating in [("A", "yes"), ("B", "no")]}
+    with pytest.raises(itemlab.InputError, match="Any of the sheets A and B"):
+        itemlab.alignment([book(tmp_path / "r.xlsx", **sheets)])
+
+
+@pytest.mark.parametrize("title", ["Answers", "Responses"])
+def test_a_title_is_not_a_column_of_strings(tmp_path, title):
+    path = book(tmp_path / "r.xlsx", Data=[[title], ["Name", *HEADER[1:]], *ROWS])
+    assert itemlab.init(path).items["item"].to_list() == HEADER[1:]
+
+
+def xls(path, last_key):
+    """MAP from B3 on, with its testlets merged."""
+    sheet = (workbook := xlwt.Workbook()).add_sheet("Items")
+    for row, cells in enumerate(MAP, 2):
+        sheet.write(row, 1, cells[0])
+    sheet.write(2, 2, "testlet")
+    sheet.write_merge(3, 4, 2, 2, "R1")
+    sheet.write_merge(5, 7, 2, 2, "R2")
+    for row, key in enumerate(["key", *KEYS[:-1], last_key], 2):
+        (sheet.row(row).set_cell_error if key[0] == "#" else sheet.row(row).write)(3, key)
+    workbook.save(path)
+
+
+def ods(path, last_key):
+    """The same, as LibreOffice writes it."""
+
+    def cell(text, more=""):
+        more += ' office:string-value="" calcext:value-type="error"' * (text[0] == "#")
+        return f'<table:table-cell office:value-type="string" {more}><text:p>{text}</text:p></table:table-cell>'
+
+    merged = [cell(name, f'table:number-rows-spanned="{n}"') for name, n in [("R1", 2), ("R2", 3)]]
+    empty, covered = "<table:table-cell/>", "<table:covered-table-cell/>"
+    testlets = [cell("testlet"), merged[0], covered, merged[1], covered, covered, empty]
+    keys = [*map(cell, ["key", *KEYS[:-1], last_key]), empty]
+    rows = "".join(
+        f"<table:table-row>{empty}{cell(own[0])}{testlet}{key}</table:table-row>"
+        for own, testlet, key in zip(MAP, testlets, keys, strict=True)
+    )
+    spaces = " ".join(
+        f'xmlns:{own}="urn:oasis:names:tc:opendocument:xmlns:{own}:1.0"' for own in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f'<office:document-content {spaces} xmlns:calcext="urn:org:documentfoundation:names:experimental:calc:'
+            'xmlns:calcext:1.0"><office:body><office:spreadsheet><table:table table:name="Items">'
+            f'<table:table-row table:number-rows-repeated="2">{empty}</table:table-row>{rows}'
+            "</table:table></office:spreadsheet></office:body></office:document-content>",
+        )
+
+
+@pytest.mark.parametrize("write", [xls, ods])
+def test_errors_and_merged_cells_in_other_kinds_of_workbook(tmp_path, write):
+    write(path := tmp_path / f"items.{write.__name__}", KEYS[-1])
+    responses = itemlab.read_responses(frame(ROWS), path)
+    assert (scores(responses), responses.item_map.testlet.tolist()) == (SCORES, [0, 0, 1, 1, 1, -1])
+    write(path, "#REF!")
+    with pytest.raises(itemlab.InputError, match="row 8: the key is #REF!"):
+        itemlab.read_responses(frame(ROWS), path)
+    path.write_bytes(path.read_bytes()[:700])
+    with pytest.raises(itemlab.InputError, match="cannot be opened as a workbook"):
+        itemlab.read_responses(frame(ROWS), path)
+
+
+def test_a_binary_workbook_is_refused(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "r.xlsb", "w") as archive:
+        archive.writestr("xl/workbook.bin", "")
+    with pytest.raises(itemlab.InputError, match="is a binary workbook"):
+        itemlab.read_responses(path, ITEMS)
 
 
 def test_merged_cells_are_read_as_they_are_shown(tmp_path):

@@ -140,4 +140,4 @@ def _notes(found: Found, names: list[str], testlets: list[str | None], keys: dic
             "be read as scores.",
         ),
     ]
-    return (*(text for applies, text in notes if applies), *found.table.notes)
+    return tuple(text for applies, text in notes if applies)

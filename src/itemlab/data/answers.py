@@ -34,7 +34,6 @@ LAYOUTS = (
     "A wide file needs a column for each item, and a long one the columns person, item and score. Name a column of "
     "strings such as ABDC.A with --string-column."
 )
-_NUMBERED = "Persons are numbered by their rows. If a column holds their ids, name it person."
 _SCORE_COLUMNS = ("score", "resp", "response", "answer")
 
 
@@ -242,8 +241,6 @@ def _read_wide(table: Table, item_map: ItemMap, index: dict[str, int]) -> Answer
     numbered = pl.int_range(1, table.frame.height + 1, eager=True).cast(pl.String)
     ids = numbered if id_column is None else person_years(table, person_ids(table, id_column), others)
     require_distinct(table, ids)
-    if id_column is None and others:
-        table = replace(table, notes=(*table.notes, _NUMBERED))
     answers = wide_answers(table, column_of, describe_persons(table, ids, [k for k in others if k != id_column]), keys)
     return replace(answers, id_name=None if id_column is None else table.header[id_column])
 

@@ -33,7 +33,6 @@ class Grid:
     first_line: int = 1
     labels: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # by column, and then by stored value
     sheet: str | None = None  # if it is not a workbook's first
-    notes: tuple[str, ...] = ()
 
 
 def require_width(n_columns: int, name: str) -> None:

@@ -60,7 +60,7 @@ class Marker:
     def mark(self, answers: Answers, columns: Flags | None) -> tuple[Cells, Ints]:
         """The scores, and each person's form or -1. `columns` says which items a wide file has."""
         answers, notes = with_labels(answers, self.names, self._options, self.rules.codes)
-        self._notes |= dict.fromkeys([*answers.table.notes, *notes, *self._key_notes(answers)])
+        self._notes |= dict.fromkeys([*notes, *self._key_notes(answers)])
         answers, kinds = sort_codes(answers, self.rules, self._options)
         tokens, n_items = answers.tokens, len(self.names)
         counts, blank, coded = answers.counts(n_items), kinds == Kind.BLANK, kinds >= Kind.MISSING

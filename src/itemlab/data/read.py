@@ -26,6 +26,8 @@ from itemlab.data.value_labels import with_labels
 from itemlab.data.winsteps.control import is_control_file
 from itemlab.data.winsteps.read import read_control
 
+_NUMBERED = "Persons are numbered by their rows. If a column holds their ids, name it person."
+
 
 def read(
     responses: Source,
@@ -67,7 +69,7 @@ def read(
         elif testlet_pattern is not None:
             item_map = with_testlets(item_map, testlet_pattern)
         answers = read_answers(responses, item_map, string_column)
-        notes = list(answers.table.notes)
+        notes = [_NUMBERED] if answers.id_name is None and answers.persons.width > 1 else []
         origins = {"responses": answers.table.origin} | origins
         ignored = answers.unmapped if answers.layout == "long" else tuple(answers.persons.columns[1:])
     if persons is not None:

@@ -5,10 +5,10 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
 from itemlab.core.errors import InputError
+from itemlab.data.sheet_marks import Marks
 
 MOST_CELLS = 30_000_000  # from A1 to the last row and column that hold something
 UNCALCULATED = "#UNCALCULATED!"  # stands for a formula whose result is not stored
@@ -21,15 +21,6 @@ _FILLED = re.compile(_CELL + rb"[^>/]*>(?:<f[^>]*>(?:[^<]*</f>)?)?(?:<v>[^<]|<is
 _ERROR = re.compile(_CELL + rb'[^>/]* t="e"[^>/]*>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>([^<]+)')
 _FORMULA = re.compile(_CELL + rb'(?![^>]* t="str")[^>/]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>')
 _MERGED = re.compile(rb'<mergeCell ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})"')
-
-
-@dataclass(slots=True)
-class Marks:
-    """By column. Rows and columns count from 0."""
-
-    errors: dict[int, dict[int, str]] = field(default_factory=dict)
-    merged: dict[int, list[tuple[int, int]]] = field(default_factory=dict)  # first and last rows
-    first_column: int = 0  # that holds something; fastexcel leaves out those before it
 
 
 class Sheets:
@@ -62,27 +53,26 @@ class Sheets:
         for text in self._rows(part):
             stated = stated or _EXTENT.search(text)
             for found in _ERROR.finditer(text) if b't="e"' in text else ():
-                marks.errors.setdefault(_column(found[1]), {})[int(found[2]) - 1] = found[3].decode(errors="replace")
+                marks.errors[_column(found[1])][int(found[2]) - 1] = found[3].decode(errors="replace")
             for found in _FORMULA.finditer(text) if b"<f" in text else ():
-                marks.errors.setdefault(_column(found[1]), {})[int(found[2]) - 1] = UNCALCULATED
+                marks.errors[_column(found[1])][int(found[2]) - 1] = UNCALCULATED
             for column, first, last in _MERGED.findall(text):
                 if first != last:
-                    marks.merged.setdefault(_column(column), []).append((int(first) - 1, int(last) - 1))
+                    marks.merged[_column(column)].append((int(first) - 1, int(last) - 1))
             if stated and _area(stated[1], stated[2]) > MOST_CELLS and part.file_size > _SEARCHED:
                 raise self._too_large(f"{self.name}#{sheet}")
-        if marks.errors or marks.merged or not stated or _area(stated[1], stated[2]) > MOST_CELLS:
-            marks.first_column = self._search(part, sheet)
+        if not stated or _area(stated[1], stated[2]) > MOST_CELLS:
+            self._require_small(part, sheet)
         return marks
 
-    def _search(self, part: zipfile.ZipInfo, sheet: str) -> int:
-        """The first column that holds something. The stated size also counts cells that are only formatted."""
+    def _require_small(self, part: zipfile.ZipInfo, sheet: str) -> None:
+        """The stated size also counts cells that are only formatted."""
         columns = set[bytes]()
         for text in self._rows(part):
             if cells := _FILLED.findall(text):
                 columns.update(column for column, _ in cells)
                 if _area(last := max(columns, key=_column), cells[-1][1]) > MOST_CELLS:
                     raise self._too_large(f"{self.name}#{sheet}, up to {(last + cells[-1][1]).decode()},")
-        return min(map(_column, columns), default=0)
 
     def _rows(self, part: zipfile.ZipInfo) -> Iterator[bytes]:
         """The sheet's text, some whole rows at a time."""

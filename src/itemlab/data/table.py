@@ -45,7 +45,6 @@ class Table:
     frame: pl.DataFrame
     lines: Ints
     labels: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # by column, and then by stored value
-    notes: tuple[str, ...] = ()
 
     def place(self, *rows: int) -> str:
         word = ("line" if self.origin.path and not is_binary(self.origin.path) else "row") + "s" * (len(rows) > 1)
@@ -130,9 +129,7 @@ def _table(origin: Origin, grid: Grid, what: str) -> Table:
             filled[row] = [(cell or "").strip() for cell in frame.row(row)] != header
     if not filled.any():
         raise InputError(f"{origin.name} has no rows under its header. Check that it is the {what}.")
-    return Table(origin, header, frame, grid.first_line + np.arange(frame.height), grid.labels, grid.notes).filter(
-        filled
-    )
+    return Table(origin, header, frame, grid.first_line + np.arange(frame.height), grid.labels).filter(filled)
 
 
 def is_binary(path: Path) -> bool:

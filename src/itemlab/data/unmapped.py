@@ -8,7 +8,7 @@ import polars as pl
 
 from itemlab.core.errors import InputError, listing
 from itemlab.data.answers import LAYOUTS, declared_codes, item_names, long_columns, n_responses
-from itemlab.data.grid import Wanted
+from itemlab.data.grid import MOST_COLUMNS, Wanted
 from itemlab.data.item_map import MOST_ITEMS, ItemMap, read_item_map, token
 from itemlab.data.key_rows import KeyRows, split_keys
 from itemlab.data.labels import natural
@@ -42,16 +42,17 @@ class Found:
 
 
 def find_items(source: Source, testlet_column: str | None, strings: Strings, *, questions: bool = False) -> Found:
-    """With no names to look for, the header is the first line with the most different fields.
+    """With no names to look for, the header is the first line with the most different fields, or one with an id.
 
     With `questions`, a column that is headed by a question may hold the texts of its options.
     """
 
     def likeness(fields: list[str]) -> int:
-        distinct = set(fields) - {""}
-        known = bool(long_columns(fields)) * 3 or strings.likeness(fields)
+        distinct, spelled = set(fields) - {""}, strings.likeness(fields)
         named = len(distinct) > 1 and any(fold_name(field) in PERSON_COLUMNS for field in distinct)
-        return (known + 2 * named) * 2 * MOST_ITEMS + len(distinct) + (fields[:1] == [""] and len(distinct) > 1)
+        n_names = len(distinct) + (fields[:1] == [""] and len(distinct) > 1)
+        sure = 3 if long_columns(fields) else bool(named and spelled)
+        return sure * 4 * MOST_COLUMNS + n_names * (3 if named or spelled else 1)
 
     def coded(header: list[str]) -> list[int]:
         return long_columns(header)[2:] or _possible(header)
