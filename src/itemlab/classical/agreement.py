@@ -65,9 +65,9 @@ def kappa(first: Ints, second: Ints, weights: str = "none") -> Coefficient:
 def icc(unit: Ints, rating: Floats) -> Coefficient:
     """The one-way random-effects correlation of single ratings, ICC(1), with its F interval.
 
-    `unit` numbers what each rating is of. Units may have different numbers of ratings.
+    `unit` numbers what each rating is of, from 0 and without gaps. Units may have different numbers of ratings.
     """
-    _, unit, sizes = np.unique(unit, return_inverse=True, return_counts=True)
+    sizes = np.bincount(unit)
     df_between, df_within = len(sizes) - 1, len(rating) - len(sizes)
     if df_between < 1 or df_within < 1 or np.ptp(rating) == 0:
         return Coefficient()
