@@ -111,6 +111,21 @@ def test_a_key_may_be_the_text_of_an_option(text, n_right):
     assert text.upper() in stated_options(text, "Q1", "items.csv")
 
 
+@pytest.mark.parametrize(
+    ("key", "others"),
+    [
+        ("Increases, decreases", ["Decreases, increases", "Neither"]),
+        ("The dog bit the man", ["The man bit the dog", "Neither"]),
+        ("x + y", ["x / y", "2x"]),
+        ("Red and blue", ["Red", "Blue"]),
+    ],
+)
+def test_an_option_with_the_keys_words_is_wrong(key, others):
+    source = pl.DataFrame({"id": IDS, "Q1": [key, *others * 11, others[0]]})
+    assert scores(source, pl.DataFrame({"item": "Q1", "key": key})) == [[1]] + [[0]] * 23
+    assert key.upper() in stated_options(key, "Q1", "items.csv")
+
+
 def test_an_online_form_is_drafted():
     texts = np.vectorize({"A": "The whale", "B": "A storm, at sea", "C": "Ahab", "D": "None of these"}.get)(CHOSEN)
     questions = {name: f"At what time did thing {name} happen?" for name in NAMES}

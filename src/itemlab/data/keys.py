@@ -30,8 +30,11 @@ def right_options(key: str, tokens: list[str], counts: Ints) -> tuple[str, ...]:
     single = sum(n for word, n in used.items() if len(word) == 1) >= (1 - _COMMON) * total
     lettered = all(re.fullmatch(r"[A-H\W]+", word) for word, n in used.items() if n > _COMMON * total)
     spellings = [word for word in used if _parts(word, lettered) == _parts(whole, lettered)]
-    if whole in used and not lettered and _parts(whole, single).isdisjoint(used):
-        return tuple(sorted(spellings))  # the text of one option
+    is_text = (whole in used and _parts(whole, single).isdisjoint(used)) or (_is_phrase(whole) and _has_words(whole))
+    if is_text and not lettered:
+        if re.fullmatch(r"\w([\s,;|]+\w)+", whole):  # a list of options, in any order
+            return tuple(sorted(spellings))
+        return tuple(sorted({whole, *(word for word in used if word.replace(" ", "") == whole.replace(" ", ""))}))
     either = "|" in whole or (re.search(r"\sOR\s", whole) and not _has_words(whole))
     if either and not any("|" in word for word in spellings):
         spellings = []  # marking both is a multiple mark
@@ -58,7 +61,8 @@ def stated_options(key: str, item: str, source: str) -> tuple[str, ...]:
         )
     if re.fullmatch(_NUMBER, whole) or _is_phrase(whole):
         return (whole,)
-    return tuple(sorted(_parts(whole, False) | ({whole} if _has_words(whole) and "|" not in whole else set())))
+    is_text = _has_words(whole) or (re.search("[+/]", whole) and not re.fullmatch(r"[A-H\W]+", whole))
+    return tuple(sorted(_parts(whole, False) | ({whole} if is_text and "|" not in whole else set())))
 
 
 def _has_words(key: str) -> bool:
