@@ -46,7 +46,7 @@ def link(
     drop
         An item or passage that is not to be an anchor. May be repeated.
     screen
-        Keep anchors that have drifted. By default they are dropped, linking again after each.
+        Anchors that have drifted are dropped, linking again after each. --no-screen keeps them.
     robust_z
         An anchor has drifted if it is beyond both this and the displacement.
     displacement

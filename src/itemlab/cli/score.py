@@ -51,7 +51,7 @@ def score(
     method
         By default that of the calibration's scale; without one, raw for a calibration from rasch, and otherwise eap.
     person_fit
-        Leave out lz, infit and outfit.
+        The scores come with lz, infit and outfit. --no-person-fit leaves those out.
     prior_mean
         Of ability, for eap and map; by default the calibration's.
     prior_sd
