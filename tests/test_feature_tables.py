@@ -5,6 +5,7 @@ import pytest
 from itemlab import InputError
 from itemlab.data.features import read_features
 from itemlab.data.groups import read_scores
+from itemlab.data.word_counts import read_word_counts
 
 CLEAN = "testlet,words,density,theme\n01,1200,0.5,Media\nB,80,,Health\nC,95,0.25,\nD,70,1.5,Media\n"
 
@@ -82,3 +83,25 @@ def test_a_matching_score_whose_point_may_mark_thousands_is_refused():
     assert read_scores(pl.Series("prior", ["1.277", "0.984"])).tolist() == [1.277, 0.984]
     with pytest.raises(InputError, match=r"In prior, the point of 1\.277 may mark thousands"):
         read_scores(pl.Series("prior", ["1.277", "984"]))
+
+
+def test_a_whole_thousand_with_a_point_is_refused():
+    with pytest.raises(InputError, match="thousands or decimals"):
+        read_features(pl.DataFrame({"testlet": ["A", "B"], "words": ["850", "1.000"]}))
+    with pytest.raises(InputError, match="may mark thousands"):
+        read_scores(pl.Series("prior", ["1.000", "984"]))
+
+
+@pytest.mark.parametrize("end", ["", "\n", "\n\n"])
+def test_a_markdown_fence_is_not_a_testlet(tmp_path, end):
+    assert read(tmp_path, f"```csv\ntestlet,x\nA,1\nB,2\n```{end}").rows() == [("A", 1), ("B", 2)]
+
+
+@pytest.mark.parametrize("header", ["", "word;count\n"])
+@pytest.mark.parametrize(("last", "cause"), [("Total;1220", "their sum"), ("and;2.000", "may mark thousands")])
+def test_word_counts_that_would_be_misread(tmp_path, header, last, cause):
+    (path := tmp_path / "counts.csv").write_text(text := f"{header}the;900\nof;300\ntotal;20\n")
+    assert read_word_counts(path).counts == {"the": 900, "of": 300, "total": 20}
+    path.write_text(text + last)
+    with pytest.raises(InputError, match=cause):
+        read_word_counts(path)

@@ -221,3 +221,24 @@ def test_records_that_a_spreadsheet_has_saved(control):
     assert responses.cells.rows.totals(responses.cells.category_score).tolist() == [*SCORES.sum(axis=1), 0, 6]
     assert responses.persons["person"][[0, 200, 201]].to_list() == ["P000", "entry 201", "Q"]
     assert "Not in CODES=, so read as no answer: x (2 times)." in responses.describe()
+
+
+@pytest.mark.parametrize("spell", ["{}e+00".format, lambda score: chr(ord("\N{FULLWIDTH DIGIT ZERO}") + score)])
+def test_other_spellings_of_a_delimited_score(control, tmp_path, spell):
+    (tmp_path / "a.csv").write_text("\n".join(records(spell=spell, separator=",")), encoding="utf-8")
+    cells = itemlab.read_responses(control(BASE + 'ITEM1=2\nDELIMITER=","\nDATA=a.csv', [])).cells
+    assert cells.rows.totals(cells.category_score).tolist() == SCORES.sum(axis=1).tolist()
+
+
+@pytest.mark.parametrize(
+    ("variables", "lines"),
+    [
+        (BASE, ["Form 12, spring", *records()]),
+        (BASE + 'ITEM1=2\nDELIMITER=","', ["id,1,2,3,4,5,6,7,8,9,10", *records(separator=",")]),
+        (BASE + 'ITEM1=2\nDELIMITER=","', [*records(separator=","), "Total,90,3,85,70,60,99,80,75,210,220"]),
+    ],
+)
+def test_a_heading_or_total_is_not_a_person(control, variables, lines):
+    with pytest.raises(itemlab.InputError, match="looks like a heading or a summary"):
+        itemlab.read_responses(control(variables, lines))
+    assert itemlab.read_responses(control(variables + "\nPDELETE=1,201", lines)).n_persons == 201

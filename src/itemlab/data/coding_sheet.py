@@ -81,7 +81,7 @@ def read_settled(
         testlet, code = spelled.get(match_key(name or "")), known.get(fold_name(label or ""))
         try:
             if testlet is None or code is None:
-                raise ValueError(f"the sheets have no passage {name} with a feature {label}")
+                raise ValueError(f"the sheets have no passage {name or '(blank)'} with a feature {label or '(blank)'}")
             agreed = None if text.lower() == LEAVE_BLANK else allowed(code, text)
             if settled.setdefault((testlet, code.name), (agreed, notes[row]))[0] != agreed:
                 raise ValueError(f"{code.name} of {testlet} was settled otherwise in an earlier row")

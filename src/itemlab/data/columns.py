@@ -53,8 +53,7 @@ def typed_column(table: Table, column: int, *, numeric: bool = False) -> pl.Seri
     raw = table.frame.to_series(column)
     clean = raw.cast(pl.Float64, strict=False)
     if np.isfinite(clean.to_numpy()).sum() == len(raw) - raw.null_count():
-        values = clean.to_numpy()
-        if (values >= 100).any() and (values % 1 > 0).any():
+        if (clean >= 100).any():
             refuse_thousands(table, column)
         return clean
     cells = _cells(table, column)

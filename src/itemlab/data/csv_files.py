@@ -37,7 +37,9 @@ def read_csv(content: bytes, name: str, wanted: Wanted) -> Grid:
     schema, start, end = wanted.schema(header, name), sum(map(len, top[:skipped])), len(content)
     while end > start and content[end - 2 : end] == b"\n\n":
         end -= 1
-    body = content[start:end] + b"\n" * (not content.endswith(b"\n") or start == end)
+    if content.endswith((b"\n```", b"\n```\n"), start, end):  # closes a Markdown block, which opened as a title
+        end = content.rindex(b"```")
+    body = content[start:end] + b"\n" * (not content.endswith(b"\n", start, end))
     try:
         frame = pl.read_csv(body, has_header=False, separator=separator, schema=schema)
         bare = re.sub(rb'"[^"]*"', b'"', body) if b'"' in body else body

@@ -77,6 +77,6 @@ def read_scores(column: pl.Series) -> Floats:
             f"{column.name} holds {listing(wrong, 4)}, and a matching score must be a plain number, such as 1250 or "
             "0.5. Correct those values or leave them blank."
         )
-    if ((plain >= 100).any() and (plain % 1 > 0).any()) and (row := doubtful_point(column)) is not None:
+    if (plain >= 100).any() and (row := doubtful_point(column)) is not None:
         raise InputError(f"In {column.name}, the point of {column[row]} {THOUSANDS}")
     return plain.to_numpy()

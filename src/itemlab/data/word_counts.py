@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
 
+import polars as pl
+
 from itemlab.core.errors import InputError
-from itemlab.data.columns import typed_column
+from itemlab.data.columns import THOUSANDS, doubtful_point, typed_column
 from itemlab.data.saved import read_utf8
 from itemlab.data.table import Origin, Source, fold_name, is_binary, read_table
 
@@ -42,6 +44,8 @@ def read_word_counts(source: Source | None = None) -> WordCounts:
     values = found.counts.values()
     if min(values) >= 1 and max(values) < 1000 and any(value % 1 for value in values):
         raise InputError(f"The points in the counts of {found.name} may mark thousands. Save them as whole numbers.")
+    if len(values) > 2 and 2 * found.counts.get("total", 0) >= sum(values) > 0:
+        raise InputError(f"In {found.name}, total counts as much as all other words, so it is their sum. Remove it.")
     return found
 
 
@@ -80,10 +84,12 @@ def _pairs(text: str, name: str) -> dict[str, float]:
     ]
     form = max(forms, key=lambda one: sum(bool(one.fullmatch(line)) for _, line in rows[:100]))
     counts: dict[str, float] = {}
+    written = []
     for k, line in rows:
         if (match := form.fullmatch(line)) and not re.search(r"[,;|]\d+$|^\d+[,;|]\D", match["word"]):
             word = match["word"].lower()
             counts[word] = counts.get(word, 0) + float(match["count"])
+            written.append(match["count"])
         elif k != rows[0][0]:
             raise InputError(
                 f"{name}, line {k}: expected a word and its count, but found {line[:40]!r}. Correct it; or, if the "
@@ -91,6 +97,8 @@ def _pairs(text: str, name: str) -> dict[str, float]:
             )
     if not counts:
         raise InputError(f"{name} holds no word with a count. Check the file.")
+    if (row := doubtful_point(pl.Series(written))) is not None:
+        raise InputError(f"{name}: the point of {written[row]} {THOUSANDS}")
     return counts
 
 

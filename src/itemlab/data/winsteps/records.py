@@ -12,12 +12,14 @@ import polars as pl
 
 from itemlab.core.arrays import Flags, Ints, slices
 from itemlab.core.errors import InputError, counted, listing
+from itemlab.data.item_map import token
 from itemlab.data.size import require_few
 from itemlab.data.table import Origin, fold
 from itemlab.data.winsteps.control import Control, Line, readable
 
 _LABEL = 30  # columns, where NAMLEN= and ITEM1= do not say
 _MOST_CODES = 255
+_MANY_RECORDS = 10
 _FEW_CELLS = 10_000_000
 
 
@@ -69,11 +71,13 @@ def read_records(control: Control, n_items: int, data: Path | None) -> Records:
         ]
         end = first + n_items
         code, others = _delimited([row[first:end] for row in fields], n_items, codes)
+        edges = [fields[k][first:end] for k in (0, -1)]
         names = [row[name][: length or None] if name < len(row) else "" for row in fields]
         following, longest = [row[end] if end < len(row) else "" for row in fields], max(map(len, fields))
     else:
         end = first + n_items * width
         code, others = _fixed([line.text[first:end] for line in lines], n_items, width, codes)
+        edges = [pieces(lines[k].text[first:end], width) for k in (0, -1)]
         stop = name + (length or (first - name if name < first else _LABEL))
         names = [line.text[name:stop].partition(";")[0] for line in lines]
         following = [line.text[end : end + width].strip() for line in lines]
@@ -82,6 +86,10 @@ def read_records(control: Control, n_items: int, data: Path | None) -> Records:
         control.stop(
             "CODES", f"matches none of the responses in {lines[0].file}. Check it, with ITEM1=, XWIDE= and DELIMITER=."
         )
+    if control.values.keys().isdisjoint(("PDFILE", "PDELETE")):
+        for k, own in zip((0, -1), edges, strict=True):
+            if code[k].min() < len(codes) and len(lines) >= _MANY_RECORDS:
+                _refuse_heading(lines[k], own, others)
     if (longest < end - width + 1 and not separator) or (separator and longest < end):
         notes.append("No record reaches the last item. Check ITEM1=, NI= and XWIDE=.")
     if name != end and (beyond := sum(text in codes for text in following if text)) > len(lines) / 2:
@@ -105,6 +113,16 @@ def read_records(control: Control, n_items: int, data: Path | None) -> Records:
     )
 
 
+def _refuse_heading(line: Line, responses: list[str], others: Counter[str]) -> None:
+    """A title or a row of totals becomes a person if it holds a code. `others` counts all that are not codes."""
+    own = [text for text, n in Counter(responses).items() if text.strip(". ") and others[text] == n]
+    if len(own) >= 3:
+        raise InputError(
+            f"{line.place}: no other record has {listing(map(readable, own), 3)} among its responses, so this looks "
+            "like a heading or a summary. Start it with a semicolon; if it is a person, blank those responses."
+        )
+
+
 def fields_of(text: str, separator: str, place: str) -> list[str]:
     try:
         return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
@@ -114,11 +132,13 @@ def fields_of(text: str, separator: str, place: str) -> list[str]:
 
 def _delimited(rows: list[list[str]], n_items: int, codes: list[str]) -> tuple[Ints, Counter[str]]:
     """Each response's place among the codes, and a count of those that are not codes. A spreadsheet's 2.0 is 2."""
-    number = {f"{code}.0": k for k, code in enumerate(codes) if code.isdecimal()} | {c: k for k, c in enumerate(codes)}
+    seen, number = Counter(chain.from_iterable(rows)), {code: k for k, code in enumerate(codes)}
+    plain = {text: token(readable(text)) for text in seen.keys() - number.keys()}
+    number |= {text: number[word] for text, word in plain.items() if word.isdecimal() and word in number}
     code = np.full((len(rows), n_items), number.get("", len(codes)), np.uint16)
     for own, row in zip(code, rows, strict=True):
         own[: len(row)] = [number.get(field, len(codes)) for field in row]
-    return code, Counter({text: n for text, n in Counter(chain.from_iterable(rows)).items() if text not in number})
+    return code, Counter({text: n for text, n in seen.items() if text not in number})
 
 
 def _fixed(rows: list[str], n_items: int, width: int, codes: list[str]) -> tuple[Ints, Counter[str]]:
