@@ -6,6 +6,7 @@ import polars as pl
 import pyreadstat
 import pytest
 import xlsxwriter
+from simulation import simulate
 
 import itemlab
 from itemlab.data.keys import stated_options
@@ -123,7 +124,21 @@ def test_a_key_may_be_the_text_of_an_option(text, n_right):
 def test_an_option_with_the_keys_words_is_wrong(key, others):
     source = pl.DataFrame({"id": IDS, "Q1": [key, *others * 11, others[0]]})
     assert scores(source, pl.DataFrame({"item": "Q1", "key": key})) == [[1]] + [[0]] * 23
-    assert key.upper() in stated_options(key, "Q1", "items.csv")
+    assert stated_options(f"{key}|", "Q1", "items.csv") == (key.upper(),)
+
+
+@pytest.mark.parametrize(
+    ("key", "right", "wrong"),
+    [("Up, down", "Up, down", "Up"), ("x + y", "x + y", "x"), ("Up, down", "Down", "Left"), ("A,C", "A,C", "A")],
+)
+def test_score_reads_a_key_as_the_calibration_did(key, right, wrong):
+    data = simulate(5, 200, [0.0, 0.5], size=4)
+    source = data.wide().with_columns(I01=pl.col("I01").replace_strict({1: right, 0: wrong}))
+    items = data.items(key=[key] + [None] * 7)
+    fit = itemlab.fit_irt(itemlab.read_responses(source, items))
+    assert itemlab.score(source, fit, items=items).scores["raw_score"].to_list() == data.scores.sum(axis=1).tolist()
+    with pytest.raises(itemlab.InputError, match=r"write IN\|OUT; if it is the text of one option, write In, out\|"):
+        itemlab.score(source, fit, items=data.items(key=["In, out"] + [None] * 7))
 
 
 def test_an_online_form_is_drafted():

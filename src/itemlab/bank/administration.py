@@ -10,7 +10,7 @@ from itemlab.core.arrays import Floats, Ints
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.data.forms import places
 from itemlab.data.item_map import ItemMap, Placement
-from itemlab.data.keys import stated_options
+from itemlab.data.keys import stated_options, was_read_as
 from itemlab.data.marking import Keys
 from itemlab.data.names import has_roles, respelled
 from itemlab.data.presented import KnownForms
@@ -116,12 +116,7 @@ def _keys(
     keys: list[dict[str | None, tuple[str, ...]]] = [{} for _ in item_map.names]
     for place in item_map.placements:
         if place.key:
-            letters = set(filter(str.isalnum, place.key.upper()))
-            same = [
-                key
-                for key in stored[place.item].values()
-                if len(place.key) > 1 and place.key.isalpha() and set(filter(str.isalnum, "".join(key))) == letters
-            ]
+            same = [key for key in stored[place.item].values() if was_read_as(place.key, key)]
             keys[place.item][place.form] = (
                 same[0]
                 if same

@@ -61,8 +61,28 @@ def stated_options(key: str, item: str, source: str) -> tuple[str, ...]:
         )
     if re.fullmatch(_NUMBER, whole) or _is_phrase(whole):
         return (whole,)
-    is_text = _has_words(whole) or (re.search("[+/]", whole) and not re.fullmatch(r"[A-H\W]+", whole))
-    return tuple(sorted(_parts(whole, False) | ({whole} if is_text and "|" not in whole else set())))
+    parts = sorted(_parts(whole, False))
+    may_be_text = _has_words(whole) or (re.search("[+/]", whole) and not re.fullmatch(r"[A-H\W]+", whole))
+    if "|" in whole or not may_be_text:
+        return tuple(parts)
+    if len(parts) < 2 or any(" " in piece for piece in re.split(r"\s+OR\s+|\s*[,;/+]\s*", whole)):
+        return (whole,)
+    raise InputError(
+        f"{source}: the key of item {item} is {key}. If each part is right on its own, write {'|'.join(parts)}; if it "
+        f"is the text of one option, write {key}|."
+    )
+
+
+def was_read_as(key: str, options: Collection[str]) -> bool:
+    """Whether `right_options` may have made these options of this key."""
+    whole = token(key)
+    if "|" in whole:
+        return False
+    if whole.isalpha():
+        return len(whole) > 1 and set(filter(str.isalnum, "".join(options))) == set(whole)
+    parts = _parts(whole, False)
+    spelled = whole in options and all(parts in (_parts(own, False), _parts(own, True)) for own in options)
+    return len(parts) > 1 and (spelled or parts == set(options))
 
 
 def _has_words(key: str) -> bool:
@@ -75,7 +95,7 @@ def _is_phrase(key: str) -> bool:
 
 def _parts(text: str, run_together: bool) -> set[str]:
     """The options that a text lists; with `run_together`, 'AC' lists two."""
-    between = r"\s*\|\s*" if "|" in text and _has_words(text) else r"\s+OR\s+|[\s,;|/+]+"
+    between = r"\s*\|\s*" if "|" in text and (_has_words(text) or text.endswith("|")) else r"\s+OR\s+|[\s,;|/+]+"
     parts = [token(part) for part in re.split(between, text) if part]
     return set(parts[0] if run_together and len(parts) == 1 and parts[0].isalnum() else parts)
 
