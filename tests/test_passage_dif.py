@@ -87,10 +87,13 @@ def test_reliability_by_group_and_category_and_the_same_digits_on_any_threads():
     assert (rows.filter(pl.col("category") != "(all)")["sem"] ** 2).sum() == pytest.approx(whole["sem"] ** 2)
 
 
-@pytest.mark.parametrize(("who", "score"), [("focal", 0), ("focal", 1), ("reference", 0)])
-def test_a_passage_that_a_whole_group_fails_is_flagged_and_spoils_nothing_else(who, score):
+@pytest.mark.parametrize(
+    ("who", "score", "lowest"), [("focal", 0, 0), ("focal", 1, 0), ("reference", 0, 0), ("focal", 0, 1)]
+)
+def test_a_passage_that_a_whole_group_fails_is_flagged_and_spoils_nothing_else(who, score, lowest):
     test, group = two_groups(3, 1000, n_testlets=4, size=8)
     test.scores[group == who, :8] = score
+    test.scores += lowest
     result = study(test, group)
     assert result.passages["flagged"].to_list() == [True, False, False, False]
     assert (result.passages["favours"][0] == who) == bool(score)

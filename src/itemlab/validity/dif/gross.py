@@ -37,8 +37,8 @@ def by_group(cells: Cells, group: Ints, n_groups: int) -> tuple[Ints, Floats]:
 def gross_shifts(cells: Cells, testlet: Ints, group: Ints, n_groups: int, least: int) -> Gross:
     """From the items that `least` persons of both groups took."""
     takers, points = by_group(cells, group, n_groups)
-    highest = cells.category_score[cells.category_start[1:] - 1, None]
-    won, lost, found = points + 0.5, takers * highest - points + 0.5, Gross({}, set())
+    lowest, highest = cells.category_score[[cells.category_start[:-1], cells.category_start[1:] - 1]][..., None]
+    won, lost, found = points - takers * lowest + 0.5, takers * highest - points + 0.5, Gross({}, set())
     logit, variance = np.log(won / lost), 1 / won + 1 / lost
     for g in range(1, n_groups):
         items = np.flatnonzero(takers[:, [0, g]].min(axis=1) >= least)
