@@ -133,6 +133,29 @@ def test_guttman_data_are_refused_and_a_guttman_split_does_not_converge():
     assert fit.summary["subsets"] == [data.names[:4], data.names[4:]]
 
 
+def test_thresholds_that_run_off_do_not_converge():
+    """Every total of 2 is 1 and 1, so the likelihood rises for ever as the middle categories widen."""
+    data = simulate(0, 20, [], alone=2)
+    data.scores = np.repeat([[0.0, 1], [1, 0], [1, 1], [1, 2], [2, 1]], 4, axis=0)
+    assert not itemlab.fit_rasch(data.read()).converged
+    data.scores[[0, -1]] = [0, 2], [2, 0]
+    assert itemlab.fit_rasch(data.read()).converged
+
+
+def test_items_that_only_lightly_weighted_persons_took_are_measured():
+    data = simulate(1, 8000, [], alone=40, graded=range(30, 40))
+    data.scores[np.random.default_rng(0).random(data.scores.shape) < 0.2] = np.nan
+    data.scores[4000:, 30:] = np.nan
+    light, lighter = (
+        itemlab.fit_rasch(
+            itemlab.read_responses(data.wide().with_columns(w=np.repeat([weight, 1], 4000)), data.items()), weight="w"
+        )
+        for weight in (1e-3, 1e-4)
+    )
+    assert lighter.converged
+    assert_allclose(lighter.item_stats["measure"], light.item_stats["measure"], atol=1e-3)
+
+
 def test_field_test_items_and_blank_persons_move_nobody():
     data = simulate(12, 500, [], alone=12, graded=[11])
     data.scores[0] = np.nan

@@ -27,6 +27,8 @@ LARGEST_CHANGE, LARGEST_RESIDUAL = 1e-5, 1e-3
 _LAST_STEP = 0.01  # of a person during the search, whose own last steps are far smaller
 _TILTS = 100
 _FAR = 1000.0  # where a parameter that runs off is left
+# A threshold that runs off comes to rest where the likelihood is flat: beyond these logits, with over this variance.
+_SUSPECT, _UNBOUNDED = 8.0, 1e3
 _MANY = 1000  # parameters, for which a Hessian costs more than the steps that a second one would save
 _TASK = 8192  # groups
 _GROUPS_PER_ITEM = 1000  # enough for the Hessian, which only steers the search
@@ -89,13 +91,17 @@ class Groups:
         self.theta = np.where(self.free, ratio(located, most) + 1.2 * np.log(share / (1 - share)), self.theta)
 
     def sample(self, n: int) -> "Groups":
-        """About n of the groups or fewer, drawn in proportion to their counts, that stand for all."""
+        """About n of the groups or fewer, that stand for all.
+
+        Half of the draws follow the counts. The others do not, or an item that only lightly weighted persons took
+        would get none.
+        """
         if n >= len(self.count):
             return self
-        interval, few = self.count.sum() / n, copy(self)
-        hits = np.diff(np.floor(np.cumsum(self.count) / interval + 0.5), prepend=0)
+        due, few = n / 2 * (self.count / self.count.sum() + 1 / len(self.count)), copy(self)
+        hits = np.diff(np.floor(np.cumsum(due) + 0.5), prepend=0)
         kept = np.flatnonzero(hits)
-        few.count, few.tasks = interval * hits[kept], slices(len(kept), _TASK)
+        few.count, few.tasks = (self.count * hits / due)[kept], slices(len(kept), _TASK)
         for name in "item_set", "free", "score", "theta", "information":
             setattr(few, name, getattr(self, name)[kept])
         return few
@@ -314,11 +320,10 @@ def _estimate(
         x, known = point.x, (point.value, point.gradient)
         if settled := done(point):
             break
-    return (
-        at(np.clip(x, -_FAR, _FAR)),
-        known[0] - float(pull @ x),
-        settled and bool((np.abs(x[:n_items]) < kernels.REACH).all()),
-    )
+    found, settled = at(np.clip(x, -_FAR, _FAR)), settled and bool((np.abs(x[:n_items]) < kernels.REACH).all())
+    if settled and size > n_items and np.abs(np.diff(found.cumulative)).max() > _SUSPECT:
+        settled = bool(metric(x).diagonal()[n_items:].max() < _UNBOUNDED)
+    return found, known[0] - float(pull @ x), settled
 
 
 def _drift(curves: Curves, groups: Groups, observed: Floats, categories: Flags, anchored: Flags) -> Floats:
