@@ -109,6 +109,14 @@ def test_the_sampled_density_is_the_stated_priors_times_the_jacobian(name, effec
     assert_allclose(posterior._log_density(density, whitening, z)[1], np.subtract(up, down) / 2e-5, atol=1e-4)
 
 
+def test_many_items_on_few_persons_do_not_inflate_the_slopes():
+    """Under independent vague priors they would be a fifth too steep."""
+    responses = simulate(0, 120, [], alone=40, slope=(0.8, 2)).read()
+    fit, pure = bayes(responses, max_draws=100), itemlab.fit_irt(responses, prior="none")
+    assert estimates(fit, "slope").mean() == pytest.approx(estimates(pure, "slope").mean(), rel=0.04)
+    assert np.sqrt((fit.scores["theta"] ** 2 + fit.scores["se"] ** 2).mean()) == pytest.approx(1, abs=0.03)
+
+
 @pytest.mark.parametrize(
     ("name", "model"),
     [

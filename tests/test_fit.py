@@ -145,6 +145,14 @@ def test_bad_settings(settings, message):
         itemlab.fit_irt(simulate(18, 50, [], alone=5).read(), **settings)
 
 
+def test_the_priors_of_many_steep_items_leave_the_scale_alone():
+    """Independent priors would shrink the slopes by a tenth, and spread the abilities as much."""
+    data = simulate(0, 300, [], alone=300, slope=(1.5, 2.5))
+    fit = itemlab.fit_irt(data.read())
+    assert estimates(fit, "slope").mean() == pytest.approx(data.slope.mean() * data.theta.std(), rel=0.02)
+    assert np.sqrt((fit.scores["theta"] ** 2 + fit.scores["se"] ** 2).mean()) == pytest.approx(1, abs=0.03)
+
+
 def test_a_tight_beta_prior_holds_guessing_at_its_mode():
     fit = itemlab.fit_irt(simulate(19, 500, [], alone=10).read(), model="3pl", guessing_prior="beta:3001,7001")
     assert_allclose(estimates(fit, "guessing"), 0.3, atol=0.01)

@@ -1,5 +1,6 @@
 """Weak priors that keep estimates finite, and the prior on guessing."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -17,8 +18,8 @@ STEEPEST, VAGUE_SD = 8.0, 10.0
 MEAN_SD, LOG_SD_SD = 5.0, 1.0  # of the population's coefficients, in ability SDs
 # The learned prior is logit c ~ N(mean, spread), with mean ~ N(-1.4, 1) and log spread ~ N(log 0.5, 0.7).
 GUESSING_MEAN, GUESSING_MEAN_SD, GUESSING_SPREAD, GUESSING_SPREAD_SD = -1.4, 1.0, 0.5, 0.7
-# A posterior with guessing learns normal priors for those items' slopes and intercepts too. In logits: the mean and SD
-# of the prior's mean, and the median of its spread.
+# A posterior may learn normal priors for slopes and intercepts too. In logits: the mean and SD of the prior's mean, and
+# the median of its spread.
 LEARNED = {SLOPE: (1.5, 1.5, 0.7), INTERCEPT: (0.0, 2.0, 1.4)}
 
 
@@ -111,6 +112,23 @@ class Wall:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Following:
+    """The weak prior's mean follows the mean of many slopes by a `share` of the way, as if it were integrated out.
+
+    N persons know the log of the slopes' common size to 1 / sqrt(2 N), however many items there are, while the pulls of
+    independent priors add up. So all the slopes together hold their mean only as firmly as sqrt(2 N) of them would.
+    """
+
+    slopes: Ints
+    share: float
+
+    @classmethod
+    def of(cls, slopes: Ints, n_persons: int) -> "Following | None":
+        most = math.sqrt(2 * n_persons)
+        return cls(slopes, 1 - most / len(slopes)) if len(slopes) > most else None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Prior:
     """A log prior on the free parameters, up to a constant, and the wall that goes with it."""
 
@@ -121,6 +139,7 @@ class Prior:
     wall: Wall
     beta: tuple[float, float] = (1.0, 1.0)
     spread: float | None = None  # of the learned prior, whose mean is integrated out
+    following: Following | None = None
 
     @classmethod
     def of(cls, structure: Structure, model: Model, choice: PriorChoice, n_persons: int) -> "Prior":
@@ -146,7 +165,8 @@ class Prior:
             pull[kind == VARIANCE] = 0.5 * choice.testlet[2] ** -2
         walled = choice.weak and not choice.slope
         wall = Wall(STEEPEST * model.logit, (1 + n_persons / 100) / model.logit**2) if walled else Wall()
-        prior = cls(mean, precision, pull, np.flatnonzero(kind == GUESSING), wall)
+        following = Following.of(np.flatnonzero(kind == SLOPE), n_persons) if walled else None
+        prior = cls(mean, precision, pull, np.flatnonzero(kind == GUESSING), wall, following=following)
         if choice.guessing is None:
             return replace(prior, spread=GUESSING_SPREAD) if choice.weak and len(prior.guessing) else prior
         family, first, second = choice.guessing
@@ -157,7 +177,7 @@ class Prior:
 
     def __call__(self, x: Floats) -> tuple[float, Floats]:
         """Its value and gradient."""
-        gradient = self.precision * (self.mean - x)
+        gradient = self.precision * (self._followed(x) - x)
         value = 0.5 * float(gradient @ (x - self.mean)) - float(self.pull @ x)
         gradient -= self.pull
         if len(g := x[self.guessing]):
@@ -170,6 +190,13 @@ class Prior:
                 value -= 0.5 * ((centre - GUESSING_MEAN) / GUESSING_MEAN_SD) ** 2
                 gradient[self.guessing] -= (g - centre) / self.spread**2
         return value, gradient
+
+    def _followed(self, x: Floats) -> Floats:
+        """`mean`, with the slopes' where `x` draws it."""
+        mean = self.mean.copy()
+        if own := self.following:
+            mean[own.slopes] += own.share * np.mean((x - mean)[own.slopes])
+        return mean
 
     def centre(self, x: Floats) -> float:
         """The learned prior's mean."""
@@ -186,7 +213,7 @@ class Prior:
         return len(self.guessing) * self._tight + GUESSING_MEAN_SD**-2
 
     def curvature(self, x: Floats) -> Floats:
-        """The diagonal of its information, with the learned mean taken as known."""
+        """The diagonal of its information, with the learned means taken as known."""
         diagonal, c = self.precision.copy(), expit(x[self.guessing])
         diagonal[self.guessing] += (sum(self.beta) - 2) * c * (1 - c) + self._tight
         return diagonal
@@ -195,10 +222,12 @@ class Prior:
         information[np.diag_indices(len(x))] += self.curvature(x)
         if self.spread:
             information[np.ix_(self.guessing, self.guessing)] -= self._tight**2 / self._centre_precision
+        if own := self.following:
+            information[np.ix_(own.slopes, own.slopes)] -= own.share * self.precision[own.slopes] / len(own.slopes)
 
     def take(self, x: Floats, kept: Ints) -> "Prior":
-        """The prior on some parameters, with the learned mean held where `x` puts it."""
-        mean, precision = self.mean.copy(), self.precision.copy()
+        """The prior on some parameters, with the learned means held where `x` puts them."""
+        mean, precision = self._followed(x), self.precision.copy()
         if self.spread:
             mean[self.guessing], precision[self.guessing] = self.centre(x), self._tight
         return Prior(

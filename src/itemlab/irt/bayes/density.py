@@ -1,5 +1,6 @@
 """The log posterior in unbounded coordinates, and its normal approximation at the mode."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -45,10 +46,9 @@ class Density:
                 (np.array([prior.centre(fit.x)]), prior.spread),
             )
         learned = []
-        for which in SLOPE, INTERCEPT:
-            if guessing and not (fit.choice.slope if which == SLOPE else fit.choice.intercept):
-                hierarchy, y = _learned(fit, which, y)
-                learned.append(hierarchy)
+        for which, members in _to_learn(fit):
+            hierarchy, y = _learned(fit, which, members, y)
+            learned.append(hierarchy)
         if design is not None:
             own = np.flatnonzero(kind == VARIANCE)
             sd = np.sqrt(fit.x[own])
@@ -63,9 +63,8 @@ class Density:
         )
         for hierarchy in learned:
             precision[hierarchy.members] = 0.0
-        prior = replace(
-            prior, precision=precision, spread=None, beta=beta, pull=prior.pull * (not len(coordinates.logged))
-        )
+        pull = prior.pull * (not len(coordinates.logged))
+        prior = replace(prior, precision=precision, spread=None, beta=beta, pull=pull, following=None)
         return cls(replace(fit.target, prior=prior), coordinates, inverse_gamma, guessing, variances, tuple(learned)), y
 
     @property
@@ -125,15 +124,24 @@ class Density:
         return covariance
 
 
-def _learned(fit: Estimate, kind: int, y: Floats) -> tuple[Hierarchy, Floats]:
-    """The slopes or intercepts of the items with guessing.
+def _to_learn(fit: Estimate) -> Iterator[tuple[int, Ints]]:
+    """The slopes and intercepts of the items with a learned guessing prior; or else the slopes, if they are many.
 
-    Under vague priors each item leaves more room at a steeper slope and a higher c. The learned mean of c adds that up
-    over the items, and would raise every slope and testlet SD.
+    Under vague priors each item leaves more room at a steeper slope and a higher c. That adds up over the items, and
+    would raise every slope: by about J / 2 N with J items and N persons, and more with guessing.
     """
-    structure, (mean, sd, spread) = fit.structure, fit.model.logit * np.array(priors.LEARNED[kind])
-    guessing = np.append(structure.kind, -1)[structure.source[fit.items.guessing_slot]] == GUESSING
-    members = structure.source[fit.items.slope_slot[guessing] + 2 * (kind == INTERCEPT)]
+    structure, prior = fit.structure, fit.target.prior
+    if prior.spread:
+        guessing = np.append(structure.kind, -1)[structure.source[fit.items.guessing_slot]] == GUESSING
+        for kind, offset, named in (SLOPE, 0, fit.choice.slope), (INTERCEPT, 2, fit.choice.intercept):
+            if not named:
+                yield kind, structure.source[fit.items.slope_slot[guessing] + offset]
+    elif prior.following and not fit.fixed:
+        yield SLOPE, prior.following.slopes
+
+
+def _learned(fit: Estimate, kind: int, members: Ints, y: Floats) -> tuple[Hierarchy, Floats]:
+    mean, sd, spread = fit.model.logit * np.array(priors.LEARNED[kind])
     x, noise, variance = fit.x[members], fit.covariance[members, members], spread**2
     for _ in range(20):  # a start, by EM
         centre, trust = np.average(x, weights=1 / (variance + noise)), variance / (variance + noise)
