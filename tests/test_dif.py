@@ -86,6 +86,9 @@ def test_a_copied_item_is_named_and_changes_no_other_result(match):
     test.scores[:, -1] = test.scores[:, 0]
     copied = study(test, group, match=match)
     assert any(f"I01 and {test.names[-1]} all but repeat" in finding for finding in copied.summary["findings"])
+    said = " ".join(copied.summary["findings"])
+    assert "left out of this study's totals" in said and "raw scores count both" not in said
+    assert copied.reliability["n_items"].to_list() == pytest.approx([31] * 3)
     test.scores[:, -1] = np.nan
     clean = study(test, group, match=match)
     for column in "mh_delta", "chi2_combined":

@@ -1,6 +1,6 @@
 """The steps of a DIF study: choosing the match, purifying it, and the fits that the steps share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from itemlab.validity.dif.matching import Subject, column_matches, subjects_of, 
 from itemlab.validity.dif.tabulation import Match
 
 _MOST_ROUNDS = 6  # of purification
+_APART = "Persons were matched within each subset, so nothing was assumed"
 
 
 @dataclass(eq=False)
@@ -39,6 +40,18 @@ class Study:
     def checks(self) -> Checks:
         """In its responses a copied item does not count, so that no matching score or model rests on one."""
         return Checks.for_model(self.responses, self.model, PriorChoice())
+
+    def data_findings(self) -> list[str]:
+        """Subjects are apart by design. What became of a copy is for `copy_notes` to say."""
+        return replace(self.checks, uncalibrated=()).findings(_APART if len(self.subjects) == 1 else None)
+
+    def copy_notes(self) -> list[str]:
+        if not (copies := self.checks.uncalibrated):
+            return []
+        return [
+            "A copy of another item is matched like a field-test item, and is left out of this study's totals, "
+            f"abilities and reliabilities, though raw scores elsewhere count it: {listing(copies)}."
+        ]
 
     @cached_property
     def scales(self) -> list[Scale]:
@@ -115,7 +128,7 @@ class Study:
 
     def _tests(self, grouping: Grouping, matches: list[Match]) -> Comparisons:
         announce(f"Comparing items by {grouping.variable}")
-        return compare_groups(self.responses.cells, self.responses.item_map, grouping, matches, self.exclusions)
+        return compare_groups(self.responses, grouping, matches, self.exclusions)
 
     def _compare(self, grouping: Grouping, match: str, purify: bool) -> Comparisons:
         """Purification takes the items of ETS class B or C out of the match, and tests again until they settle."""

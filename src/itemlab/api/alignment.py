@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from itemlab.api._arguments import sources
 from itemlab.api._provenance import record, require_seed
 from itemlab.api._result import Result
 from itemlab.core.errors import InputError, counted, listing, one_of
@@ -101,8 +102,7 @@ def alignment(
         raise InputError(
             f"The tables have a column {listing(sorted(clash))} already. Leave it out of --by, or rename it."
         )
-    sources = ratings if isinstance(ratings, list | tuple) else [ratings]
-    files = [read_alignment_file(source, [*columns, *scales, *(wanted or ())]) for source in sources]
+    files = [read_alignment_file(source, [*columns, *scales, *(wanted or ())]) for source in sources(ratings)]
     if not files:
         raise InputError("Give at least one table of ratings.")
     for name in [*columns, *(wanted or ())]:

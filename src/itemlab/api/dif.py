@@ -36,7 +36,6 @@ from itemlab.validity.dif.tallies import tallies
 from itemlab.validity.subtotals import BLANK, tidy
 
 _CATEGORY_COLUMNS = ("reporting_category", "category")
-_APART = "Persons were matched within each subset, so nothing was assumed"  # subjects are apart by design
 _TAKEN = (
     "item",
     "variable",
@@ -185,8 +184,8 @@ class Dif(Result):
             "some_unmatched": any(own.n.sum() < n for own, n in zip(self._compared, grouped, strict=True)),
             "subjects": [subject.name for subject in study.subjects if subject.name],
             "purified": study.purified,
-            "notes": study.notes,
-            "data_findings": study.checks.findings(_APART if len(study.subjects) == 1 else None),
+            "notes": study.notes + study.copy_notes(),
+            "data_findings": study.data_findings(),
         }
         return plain(summary | {"findings": dif_findings(tables, summary)})
 
@@ -272,7 +271,7 @@ def dif(
     with workers(jobs):
         match = study.choose_match(match)
         compared = study.compare(groupings, match, purify)
-    comparisons = pl.concat(comparison_table(own, responses.cells, item_map) for own in compared)
+    comparisons = pl.concat(comparison_table(own, responses) for own in compared)
     if clash := columns.keys() & {*comparisons.columns, *_TAKEN} - {"testlet"}:
         raise InputError(
             f"The results have a column {listing(sorted(clash))} of their own. Rename it in the item map to "

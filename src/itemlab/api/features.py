@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from itemlab.api._arguments import sources
 from itemlab.api._provenance import record, require_seed
 from itemlab.api._result import Result
 from itemlab.core.errors import InputError, counted, listing
@@ -124,7 +125,7 @@ def describe(
 def _named(columns: Columns) -> list[tuple[str | None, Source]]:
     if isinstance(columns, Mapping):
         return list(columns.items())
-    return [(None, source) for source in (columns if isinstance(columns, list | tuple) else [columns])]
+    return [(None, source) for source in sources(columns)]
 
 
 def _joined(names: list[str], parts: list[tuple[str, str, pl.DataFrame]]) -> tuple[pl.DataFrame, dict[str, list[str]]]:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from itemlab.api import _rasch_checks as checks
+from itemlab.api._arguments import sources
 from itemlab.api._checks import Checks, named_subsets, require_persons
 from itemlab.api._left_out import left_out_table, tally
 from itemlab.api._provenance import provenance, require_responses
@@ -24,7 +25,7 @@ from itemlab.core.tables import plain
 from itemlab.data.anchors import with_anchors
 from itemlab.data.rasch_settings import RaschSettings
 from itemlab.data.responses import Responses
-from itemlab.data.table import Source, fold, fold_name
+from itemlab.data.table import Source, fold
 from itemlab.data.units import units_of
 from itemlab.rasch.measures import Measures
 from itemlab.rasch.residuals import Residuals
@@ -210,8 +211,8 @@ def fit_rasch(
         "correct_bias": bias_correction,
         "extreme": extreme,
         "groups": _groups(responses, rating_scale),
+        "close_gaps": null_categories and null_categories == "close",
     }
-    chosen["close_gaps"] = null_categories and null_categories == "close"
     settings = replace(
         run.settings if run else RaschSettings(), **{name: value for name, value in chosen.items() if value is not None}
     ).rescaled(mean, unit)
@@ -224,7 +225,7 @@ def fit_rasch(
             "Remove those lines."
         )
     notes = []
-    for k, source in enumerate(anchors if isinstance(anchors, list | tuple) else [anchors]):
+    for k, source in enumerate(sources(anchors)):
         settings, origin, note = with_anchors(settings, source, units.names, responses.persons["person"].to_list())
         responses = replace(responses, origins=responses.origins | {f"anchors {k + 1}": origin})
         notes.append(note)
@@ -240,13 +241,8 @@ def fit_rasch(
     announce("Calibrating")
     with workers(jobs):
         measures = Measures(units, settings)
-    solution, items, scores = (
-        measures.solution,
-        measures.items,
-        with_subsets(
-            responses.persons.select("person").hstack(measures.persons), units.cells, measures.solution.subset
-        ),
-    )
+    solution, items = measures.solution, measures.items
+    scores = with_subsets(responses.persons.select("person").hstack(measures.persons), units.cells, solution.subset)
     if run:
         gone = [item_map.names[i] for i, entry in enumerate(run.entry) if entry in run.deleted_items]
         items = items.with_columns(
@@ -264,8 +260,6 @@ def fit_rasch(
         "rating_scale": rating_scale,
         "bias_correction": measures.corrected,
         "extreme": settings.extreme,
-    }
-    used |= {
         "null_categories": "close" if settings.close_gaps else "keep",
         "mean": settings.mean,
         "centre": settings.centre,
@@ -304,15 +298,9 @@ def _groups(responses: Responses, column: str | None) -> dict[str, str] | None:
     item_map = responses.item_map
     if column is None or column == "all":
         return dict.fromkeys([*item_map.names, *item_map.testlets], column) if column else None
-    found = [name for name in item_map.table.columns if fold_name(name) == fold_name(column)]
-    if not found:
+    if (labels := item_map.column(column)) is None:
         raise InputError(
             f"The rating scale must be all, or a column of {item_map.origin.name}: "
             f"{listing(item_map.table.columns, 12)}; got {column}."
         )
-    label = {
-        fold(item): value
-        for item, value in item_map.table.select(item_map.item_column, label=found[0]).iter_rows()
-        if value
-    }
-    return {name: fold(label[fold(name)]) for name in item_map.names if fold(name) in label}
+    return {name: fold(label) for name, label in zip(item_map.names, labels, strict=True) if label}

@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from itemlab.api._arguments import sources
 from itemlab.api._provenance import record, require_seed
 from itemlab.api._result import Result
 from itemlab.core.errors import InputError
@@ -136,7 +137,7 @@ def review(
     if criteria is not None:
         listed, origins["criteria"] = read_criteria(criteria)
 
-    returned, parts = filled if isinstance(filled, list | tuple) else [filled], [pl.DataFrame(schema=_DECISIONS)]
+    returned, parts = sources(filled), [pl.DataFrame(schema=_DECISIONS)]
     read = [read_decisions(source, flagged["item"]) for source in returned]
     paths = [records.table.origin.path for _, records in read]
     if twice := next((path for path in paths if path and paths.count(path) > 1), None):

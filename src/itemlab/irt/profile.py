@@ -39,14 +39,8 @@ class _Profile:
     def __init__(
         self, target: Target, peak: Floats, covariance: Floats, k: int, fineness: int, bonus: Floats | None = None
     ) -> None:
-        self.target, self.peak, self.covariance, self.k, self.fineness, self.bonus = (
-            target,
-            peak,
-            covariance,
-            k,
-            fineness,
-            bonus,
-        )
+        self.target, self.peak, self.covariance = target, peak, covariance
+        self.k, self.fineness, self.bonus = k, fineness, bonus
         self.top, self.tilt = 0.0, np.zeros(len(peak))
         self.solved = [peak]
         self.resolved = (1.3 if bonus is None else 2.0) * peak[k]  # the grid will do up to this variance

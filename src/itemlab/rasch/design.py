@@ -46,7 +46,8 @@ def design_of(units: Units, settings: RaschSettings) -> Design:
             name = units.names[int(np.argmax(group == g))]
             raise InputError(
                 f"The threshold anchors of {name} leave out score {listing(lacking)}. Anchor all its "
-                "thresholds, or none."
+                "thresholds, or none: if the earlier sample never had that score, delete its anchors, so that it is "
+                "estimated afresh."
             )
         if len(scores) > 1:
             thresholds[g] = {score: values.get(score, 0.0) for score in scores}

@@ -73,11 +73,11 @@ def fit_statistics(sums: Floats, unevenness: float = 1.0) -> dict[str, Floats]:
 
 def point_correlations(
     cells: Cells, of_person: Floats, of_item: Floats, *, less_own: bool = False, shares: Floats | None = None
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Floats]:
     """Each item's scores against `of_person`, and each person's against `of_item`, skipping NaN.
 
     With `less_own` the response itself is first taken off, as from a total. `shares` stand for the categories' scores
-    in the persons' correlations. The third result holds the count, sum and squares of `of_person` by category.
+    in the persons' correlations.
     """
     x, y = cells.category_score.astype(float), of_item[cells.category_item] - less_own * cells.category_score
     known, y = np.isfinite(y), np.nan_to_num(y)
@@ -94,15 +94,14 @@ def point_correlations(
         )
         return sums
 
-    by_value = np.sum(parallel_map(add, cells.rows.slabs()), axis=0)
-    n, total, squares = by_value.T
+    n, total, squares = np.sum(parallel_map(add, cells.rows.slabs()), axis=0).T
     if less_own:
         total, squares = total - n * x, squares - 2 * x * total + n * x * x
     by_item = (
         np.bincount(cells.category_item, term, cells.n_items)
         for term in (n, n * x, total, n * x * x, squares, x * total)
     )
-    return correlation(*by_item), correlation(*by_row.T), by_value
+    return correlation(*by_item), correlation(*by_row.T)
 
 
 def spread(true_sd: float, rmse: float) -> dict[str, float]:

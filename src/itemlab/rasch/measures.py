@@ -44,7 +44,7 @@ class Measures:
         self.sums = residual_sums(solution)
         above, below = scales.steps_of_cells(np.ones(len(units.names)))
         shares = np.nan_to_num(ratio(above, above + below))  # Winsteps puts each item's scores on the range 0 to 1
-        self._item_r, self._person_r, _ = point_correlations(
+        self._item_r, self._person_r = point_correlations(
             units.cells, solution.theta, -solution.curves.measure, shares=shares
         )
 
@@ -191,10 +191,10 @@ class Measures:
         """On a shared rating scale the figures are the scale's, and the average is of person less item measure."""
         solution, scales, cells = self.solution, self.solution.scales, self.units.cells
         observed, expected = self._category_sums
-        theta = np.where(scales.persons, solution.theta, np.nan)
+        incidence, weight = cells.rows.incidence(len(scales.chosen)), cells.weight * scales.persons
         n, total = (
-            sum_by(scales.chosen + 1, column, len(scales.step) + 1)[1:]
-            for column in point_correlations(cells, theta, solution.curves.measure)[2].T[:2]
+            sum_by(scales.chosen + 1, values @ incidence, len(scales.step) + 1)[1:]
+            for values in (weight, weight * np.nan_to_num(solution.theta))
         )
         group = solution.design.group
         shared = ((np.bincount(group)[group] > 1) & (group > 0) & scales.items)[scales.owner]

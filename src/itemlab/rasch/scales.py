@@ -105,9 +105,8 @@ def find_scales(design: Design) -> Scales:
         persons = persons & ~leaving
     if not persons.any() and not np.isfinite(design.item_anchor).any():
         raise Inestimable(
-            "These data cannot be estimated: every person or item has the lowest or highest possible score, "
-            "or comes to "
-            "have it once the others are set aside (a Guttman pattern). Check the keys and codes, or add persons."
+            "These data cannot be estimated: every person or item has the lowest or highest possible score, or comes "
+            "to have it once the others are set aside (a Guttman pattern). Check the keys and codes, or add persons."
         )
 
     for wider in counts > 0, np.ones(len(counts), bool):  # for a scale with no item in the estimation

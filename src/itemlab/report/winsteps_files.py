@@ -79,7 +79,7 @@ def _correlations(measures: Measures, kind: str) -> tuple[Floats, Floats]:
     if kind == "measure":
         return measures.items["point_measure_r"].to_numpy(), measures.persons["point_measure_r"].to_numpy()
     totals = (frame["score"].to_numpy().astype(float) for frame in (measures.persons, measures.items))
-    return point_correlations(measures.units.cells, *totals, less_own=kind == "excluding")[:2]
+    return point_correlations(measures.units.cells, *totals, less_own=kind == "excluding")
 
 
 def _number(values: pl.Expr, decimals: int) -> pl.Expr:

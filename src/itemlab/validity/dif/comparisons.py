@@ -10,9 +10,8 @@ import polars as pl
 from itemlab.core.arrays import Flags, Floats, Ints, ratio, slices
 from itemlab.core.pool import parallel_map
 from itemlab.core.tables import labels, q_values, table
-from itemlab.data.cells import Cells
 from itemlab.data.groups import Grouping
-from itemlab.data.item_map import ItemMap
+from itemlab.data.responses import Responses
 from itemlab.validity.dif import kernels, logistic, sandwich, statistics
 from itemlab.validity.dif.tabulation import Match, Tabulation
 
@@ -62,10 +61,9 @@ class Comparisons:
         return self.marked(statistics.for_review(self.found))
 
 
-def compare_groups(
-    cells: Cells, item_map: ItemMap, grouping: Grouping, matches: Sequence[Match], exclusions: str
-) -> Comparisons:
+def compare_groups(responses: Responses, grouping: Grouping, matches: Sequence[Match], exclusions: str) -> Comparisons:
     """`matches` must hold each item once."""
+    cells = responses.cells
     tabulations = parallel_map(lambda match: Tabulation.of(cells, grouping, match), matches)
     shape = cells.n_items, len(grouping.names)
     (sums, plain), n_cells = np.zeros((2, 3, *shape)), np.zeros(shape, int)
@@ -74,9 +72,7 @@ def compare_groups(
         sums[:, own.items], plain[:, own.items], n_cells[own.items] = own.sums, own.plain_sums, np.diff(own.edges)
         if cells.survey:
             df[own.items] = sandwich.degrees_of_freedom(cells, own.items, own.persons, own.group[own.key], shape[1])
-    highest = np.maximum(item_map.max_score, 1)
-    np.maximum.at(highest, cells.category_item, cells.category_score)
-    reason = _reasons(plain, n_cells, df, highest, exclusions)
+    reason = _reasons(plain, n_cells, df, responses.highest, exclusions)
     item, focal = np.nonzero(reason < 0)
     error_df = df[item, focal] if cells.survey else None
     errors = np.empty((len(item), sandwich.N_ERRORS)) if cells.survey else None
@@ -142,8 +138,9 @@ def _reasons(sums: Floats, n_cells: Ints, df: Floats, highest: Ints, exclusions:
     return np.select(conditions, list(range(len(REASONS))), -1)
 
 
-def comparison_table(compared: Comparisons, cells: Cells, item_map: ItemMap) -> pl.DataFrame:
+def comparison_table(compared: Comparisons, responses: Responses) -> pl.DataFrame:
     """A row for each item and focal group. An excluded one has its reason and counts, and nulls for all else."""
+    cells, item_map = responses.cells, responses.item_map
     names, found, reason = compared.grouping.names, compared.found, compared.reason.ravel()
     item, focal = np.divmod(np.arange(len(reason)), len(names) - 1)
     focal, tested = focal + 1, reason < 0
