@@ -21,7 +21,7 @@ def assert_holds(table, stored):
 
 def test_a_scaled_and_linked_bank():
     bank = itemlab.read_calibration(RELEASED / "linked.json")
-    assert bank.document == json.loads((RELEASED / "linked.json").read_bytes())
+    assert bank.document == json.loads((RELEASED / "linked.json").read_bytes()) | {"format_version": 3}
     responses = itemlab.read_responses(RELEASED / "responses.csv", RELEASED / "items.csv")
     assert_holds(itemlab.score(responses, bank).scores, RELEASED / "linked-scores.csv")
 

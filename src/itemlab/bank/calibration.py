@@ -1,6 +1,7 @@
 """`calibration.json`: all that is needed to score new persons, and nothing about the old ones.
 
 `calibration.schema.json`, beside this file, defines the format, and `calibration-1.schema.json` its first version.
+The second is today's without the optional keys that the third added.
 """
 
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from itemlab.core.tables import plain
 from itemlab.core.version import VERSION
 from itemlab.data.responses import Responses
 
-FORMAT, FORMAT_VERSION = "itemlab-calibration", 2
+FORMAT, FORMAT_VERSION = "itemlab-calibration", 3
 
 
 def calibration_document(
@@ -132,10 +133,5 @@ def upgraded(document: Any, name: str) -> dict[str, Any]:
             "reads. Upgrade itemlab."
         )
     if version == 1:
-        return document | {
-            "format_version": 2,
-            "forms": declared_forms(document["items"]),
-            "scaling": None,
-            "links": [],
-        }
-    return document
+        document = document | {"forms": declared_forms(document["items"]), "scaling": None, "links": []}
+    return document | {"format_version": FORMAT_VERSION}
