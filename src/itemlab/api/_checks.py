@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from itemlab.classical.copies import find_copies, same_way
+from itemlab.classical.copies import find_copies, recoded, same_way
 from itemlab.classical.items import FEW_ANSWERS, rarely_answered
 from itemlab.classical.key_check import check_keys
 from itemlab.classical.subsets import linked_sets
 from itemlab.core.arrays import Ints, members
-from itemlab.core.errors import InputError
+from itemlab.core.errors import InputError, listing
 from itemlab.core.pool import workers
 from itemlab.data.responses import Responses
 from itemlab.irt.model import Model
@@ -32,14 +32,23 @@ class Checks:
         """Under free slopes a copied item and its twin would become the ability, and distort every other estimate.
 
         So the copy is kept out of the fit and takes its twin's parameters, unless the pure likelihood is asked for.
+        A recoded copy cannot take them, and only the user knows which of the two is right.
         """
         require_persons(responses)
         if model.common_slope or not choice.weak:
             return cls(responses)
         with workers(1):
             item_map, copies = responses.item_map, find_copies(responses)
-            aside = [i for i in sorted(copies) if item_map.operational[i] and same_way(responses.cells, copies[i], i)]
-        return cls(responses, tuple(item_map.names[i] for i in aside), copies)
+            names, counting = item_map.names, [i for i in sorted(copies) if item_map.operational[i]]
+            aside = [i for i in counting if same_way(responses.cells, copies[i], i)]
+            odd = [i for i in counting if i not in aside and recoded(responses.cells, copies[i], i)]
+        if odd:
+            raise InputError(
+                f"{responses.origins['responses'].name} has the same answers twice, reversed or with other points: "
+                f"{listing(f'{names[i]} repeats {names[copies[i]]}' for i in odd)}. That would distort every "
+                f"estimate. In {item_map.origin.name}, give one of each pair the role excluded."
+            )
+        return cls(responses, tuple(names[i] for i in aside), copies)
 
     @cached_property
     def responses(self) -> Responses:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import pdtr
 
 from itemlab.classical.cross_products import cross_products
 from itemlab.core.arrays import Floats, Ints, ratio, sum_by
@@ -12,37 +13,56 @@ from itemlab.data.responses import Responses
 _COPY, _GRADED_COPY = 0.95, 0.99  # correlations; two long rubrics can honestly pass the first
 _SUSPECT = 0.8  # among the persons of the first look
 _FIRST_LOOK = 150  # persons to an item
-_LEAST_PERSONS, _LEAST_SQUARES = 30, 5  # two items that three persons failed can agree by chance
+_LEAST_PERSONS = 30
+_CLOSER, _CHANCE = 4, 1e-4  # than either item is to a third: that many times fewer differences, and beyond chance
 
 
 def find_copies(responses: Responses) -> dict[int, int]:
-    """The item that each copy repeats or mirrors: an operational one if there is one, and otherwise the first."""
+    """The item that each copy repeats or mirrors: an operational one if there is one, and otherwise the first.
+
+    Very easy, hard or steep items also agree in a small sample, so a pair must stand out from its other pairs too.
+    """
     cells = responses.cells
-    owner, counts = cells.category_item, cells.category_counts
-    mean = ratio(sum_by(owner, counts * cells.category_score, cells.n_items), cells.item_counts)
-    deviation = cells.category_score - mean[owner]
-    squares = sum_by(owner, counts * deviation**2, cells.n_items)
-    items = np.flatnonzero((cells.item_counts >= _LEAST_PERSONS) & (squares >= _LEAST_SQUARES))
+    owner, counts, n = cells.category_item, cells.category_counts, cells.item_counts
+    rank = np.arange(len(owner))  # in place of the score, so that an item's points make no difference
+    deviation = rank - ratio(sum_by(owner, counts * rank, len(n)), n)[owner]
+    unlike = 2 * sum_by(owner, counts * deviation**2, len(n))  # its squared differences from an unrelated item
+    items = np.flatnonzero((n >= _LEAST_PERSONS) & (unlike > -np.log(_CHANCE)))
     if len(items) < 2:
         return {}
-    step = max(int(min(cells.item_counts[items].min() / _FIRST_LOOK, squares[items].min() / 10)), 1)
-    first_look = np.random.default_rng(0).permutation(cells.n_persons)[::step]
-    alike = _likeness(cells, deviation, items, first_look)
-    if not len(items := items[(alike > _SUSPECT).any(axis=1)]):
+    step = max(int(min(n[items].min() / _FIRST_LOOK, unlike[items].min() / 20)), 1)
+    alike = _likeness(cells, deviation, items, np.random.default_rng(0).permutation(cells.n_persons)[::step])
+    if not len(suspects := np.flatnonzero((alike > _SUSPECT).any(axis=1))):
         return {}
-    items = items[np.argsort(~responses.item_map.operational[items], kind="stable")]
-    alike, copies = _likeness(cells, deviation, items, np.arange(cells.n_persons)), dict[int, int]()
-    copied = alike > np.where(cells.n_categories[items] > 2, _GRADED_COPY, _COPY)
-    for first, second in items[np.argwhere(np.triu(copied))].tolist():
-        copies.setdefault(second, copies.get(first, first))
+    suspects = suspects[np.argsort(~responses.item_map.operational[items[suspects]], kind="stable")]
+    items, usual = items[suspects], np.delete(alike[suspects], suspects, axis=1).max(axis=1, initial=0)
+    alike, graded = _likeness(cells, deviation, items, np.arange(cells.n_persons)), cells.n_categories[items] > 2
+    close, copies = alike > np.where(graded | graded[:, None], _GRADED_COPY, _COPY), dict[int, int]()
+    usual = np.maximum(usual, alike.max(axis=1, where=~close, initial=0))
+    for pair in np.argwhere(np.triu(close)):
+        seen, due = unlike[items[pair]].min() * (1 - np.array([alike[*pair], usual[pair].max()]))
+        if due > _CLOSER * seen and pdtr(round(seen), due) < _CHANCE:
+            first, second = items[pair].tolist()
+            copies.setdefault(second, copies.get(first, first))
     return copies
 
 
 def same_way(cells: Cells, first: int, copy: int) -> bool:
     """Whether the copy has the first item's scores, and not their mirror image or a recoding."""
-    scores = np.append(cells.category_score, -1)[cells.matrix(np.array([first, copy]), np.arange(cells.n_persons))]
-    scores = scores[(scores >= 0).all(axis=1)]
-    return np.array_equal(cells.scores_of(first), cells.scores_of(copy)) and np.mean(scores[:, 0] == scores[:, 1]) > 0.5
+    one, other = _ranks(cells, first, copy)
+    return np.array_equal(cells.scores_of(first), cells.scores_of(copy)) and np.mean(one == other) > 0.5
+
+
+def recoded(cells: Cells, first: int, copy: int) -> bool:
+    """Whether a copy that is not the same way is the mirror image of the first item, or that item with other points."""
+    one, other = _ranks(cells, first, copy)
+    return bool(np.corrcoef(one, other)[0, 1] < 0) or np.array_equal(one, other)
+
+
+def _ranks(cells: Cells, first: int, copy: int) -> Ints:
+    """Of each item's score, as [item, person], for those who answered both."""
+    categories = cells.matrix(pair := np.array([first, copy]), np.arange(cells.n_persons))
+    return (categories[(categories >= 0).all(axis=1)] - cells.category_start[pair]).T
 
 
 def _likeness(cells: Cells, deviation: Floats, items: Ints, persons: Ints) -> Floats:

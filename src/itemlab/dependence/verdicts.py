@@ -128,6 +128,9 @@ def _backwards(fit: Estimate, testlet: int) -> list[str]:
 
 def _advise(fit: Estimate, t: int, row: dict[str, float], diagnoses: Diagnoses, threshold: float) -> _Advice:
     kind, culprit, notes = str(row["verdict"]), diagnoses.culprits.get(t), []
+    if row["n_items"] < 2 and culprit:
+        note = "One of the two repeats the other, which leaves no variance to measure."
+        return _Advice("repair_pair", "single_pair", note, (culprit.first, culprit.second))
     if row["n_items"] < 2:
         return _Advice("leave", note="With fewer than two usable items it has no dependence to measure.")
     if not fit.converged:

@@ -63,14 +63,12 @@ def copy_findings(copies: Mapping[str, str], uncalibrated: Sequence[str]) -> Ite
     pairs = [f"{first} and {copy}" for copy, first in copies.items()]
     named = "; ".join(pairs[:4]) + f"; and {counted(len(pairs) - 4, 'more pair')}" * (len(pairs) > 4)
     apart = (
-        f" So that no other estimate is distorted, {listing(uncalibrated)} took the other's parameters and "
-        "stayed out of "
-        "the fit, but raw scores count both."
+        f" So that no other estimate is distorted, {listing(uncalibrated)} took the other's parameters and stayed out "
+        "of the fit, but raw scores count both."
     )
     yield (
-        f"Scores on {named} all but repeat each other, so one adds no "
-        f"information.{apart * bool(uncalibrated)} If it is "
-        "a copied column, give it the role excluded."
+        f"Scores on {named} all but repeat each other, so one adds no information.{apart * bool(uncalibrated)} "
+        "If it is a pasted column, give it the role excluded."
     )
 
 
