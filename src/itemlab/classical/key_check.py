@@ -21,6 +21,9 @@ _ALPHA = 0.01  # over all the items of all forms
 _CLEAR = 0.15  # routing by earlier answers makes correlations of the wrong sign, but smaller ones
 _FLAT = 0.05  # an item-rest correlation that is as good as none
 _ROUNDS = 6
+_ROUTED = 0.06  # the share of an item's variance that lies between forms
+_MOST_PATHS = 20  # beyond these, routing is so fine that a path all but fixes the answers
+_SOUND = 0.45  # a good item-rest correlation. The further a test's fall short of it, the more routing may have done
 
 
 class _Answers:
@@ -103,7 +106,8 @@ class _Group:
             score = np.where(keyed, chosen, np.where(turned[answers.version], -answers.score, answers.score))
         return score, self.correlations(score, score)[0]
 
-    def evidence(self) -> _Evidence:
+    def evidence(self, gain: float = _FLAT) -> _Evidence:
+        """Another scoring ranks the persons if it raises the items' mean correlation by more than `gain`."""
         answers = self.answers
         r, option_r = self.correlations(answers.score, answers.score)
         judged, rescored = answers.counts & (self.root_n > 0), False
@@ -113,7 +117,7 @@ class _Group:
             score, better = self._best_scoring(r, popular)
             before, after = (np.nan_to_num(own[judged]).mean() for own in (r, better))
             noise = 1 / np.median(self.root_n[judged])
-            if rescored := bool(after > max(before + max(noise, _FLAT), _CLEAR, 1.5 * noise)):
+            if rescored := bool(after > max(before + max(noise, gain), _CLEAR, 1.5 * noise)):
                 r, option_r = self.correlations(score, answers.score)
         rival = answers.best(option_r, self.common & (answers.score == 0))
         rival_r, rival_share = (np.append(values, np.nan)[rival] for values in (option_r, self.share))
@@ -128,16 +132,21 @@ def check_keys(responses: Responses) -> pl.DataFrame:
     """
     answers, forms = _Answers(responses), responses.forms
     everyone = _Group(answers, np.arange(responses.n_persons))
-    pooled, groups = everyone.evidence(), members(forms.of_person, len(forms.names)) if len(forms.names) > 1 else []
-    by_form = {}
-    for k, persons in enumerate(groups):
+    groups, held = members(forms.of_person, len(forms.names)), forms.items[:, responses.item_map.operational]
+    adaptive = not groups or ((held != held[0]).any() and _routed(everyone, groups))
+    gain = _CLEAR if adaptive else _FLAT
+    pooled, by_form = everyone.evidence(gain), {}
+    for k, persons in enumerate([] if len(groups) == 1 or (adaptive and len(groups) > _MOST_PATHS) else groups):
         if len(persons) >= _LEAST_PERSONS:
             group = _Group(answers, persons)
-            by_form[k] = (own := group.evidence()), _shift(everyone, group, own.rival)
+            by_form[k] = (own := group.evidence(gain)), _shift(everyone, group, own.rival)
     n_tests = sum(np.count_nonzero(own.root_n) for own, _ in by_form.values()) or answers.n_versions
     critical = float(-ndtri(_ALPHA / n_tests))
 
-    rival, backwards = _doubts(pooled, _RIVAL_Z, _REVERSED_Z, 0) if forms.names else _doubts(pooled, critical, critical)
+    if adaptive:
+        rival, backwards = _doubts(pooled, critical, critical, max(_CLEAR, _SOUND - _median(np.abs(pooled.r))))
+    else:
+        rival, backwards = _doubts(pooled, _RIVAL_Z, _REVERSED_Z, 0)
     n_forms, n_sound, weight, total = np.zeros((4, answers.n_versions))
     for own, _ in by_form.values():
         n_forms += own.root_n > 0
@@ -151,6 +160,8 @@ def check_keys(responses: Responses) -> pl.DataFrame:
         other, turned = _doubts(own, 2, 2) if own.rescored else _doubts(own, critical, critical)
         turned &= own.rescored | (elsewhere > _CLEAR)
         other |= _doubts(own, 1, critical)[0] & (shift > critical) | (flat | turned) & _doubts(own, 2, critical)[0]
+        if adaptive:
+            (other, turned), flat = _doubts(own, critical, critical, 2 * _CLEAR), np.zeros_like(flat)
         only = (n_forms == 1) & (own.root_n > 0)
         other, turned = other | only & rival, turned | only & backwards
         doubted = (other | turned | flat) & ~everywhere
@@ -158,6 +169,28 @@ def check_keys(responses: Responses) -> pl.DataFrame:
         parts.append(_rows(responses, answers, own, doubted, other, turned, k))
     parts.append(_rows(responses, answers, pooled, (rival | backwards) & ~explained, rival, backwards, -1))
     return pl.concat(parts).sort("order", maintain_order=True).drop("order")
+
+
+def _routed(everyone: _Group, groups: list[Ints]) -> bool:
+    """Whether the forms' takers differ so much on the commonest items that the answers may have chosen the forms.
+
+    On such a path the items that led to it correlate negatively, however sound they are.
+    """
+    answers = everyone.answers
+    mean = ratio(answers.by_version(everyone.choosers * answers.score), everyone.takers)
+    deviation, (between, n_forms) = answers.score - mean[answers.version], np.zeros((2, answers.n_versions))
+    for persons in groups:
+        choosers = everyone.weight[persons] @ everyone.chose[persons]
+        takers = answers.by_version(choosers)
+        between += np.nan_to_num(ratio(answers.by_version(choosers * deviation) ** 2, takers))
+        n_forms += takers > 0
+    share = ratio(between, answers.by_version(everyone.choosers * deviation**2)) - ratio(n_forms - 1, everyone.n)
+    return _median(share[n_forms == n_forms.max()]) > _ROUTED
+
+
+def _median(values: Floats) -> float:
+    """Of those that are known, or else 0."""
+    return float(np.median(values[np.isfinite(values)])) if np.isfinite(values).any() else 0.0
 
 
 def _doubts(found: _Evidence, rival_z: float, reversed_z: float, least: float = _CLEAR) -> tuple[Flags, Flags]:
@@ -194,7 +227,7 @@ def _shift(everyone: _Group, form: _Group, rival: Ints) -> Floats:
     variance = ratio(squares, everyone.takers) - ratio(total, everyone.takers) ** 2
     variance *= answers.cells.unevenness * (ratio(1, form.takers) + ratio(1, others * (everyone.n > form.n)))
     z = ratio(ratio(here, form.takers) - ratio(total - here, others), np.sqrt(np.maximum(variance, 0)))
-    return z - max(np.median(np.append(z[np.isfinite(z)], 0)), 0) / 2
+    return z - max(_median(z), 0) / 2
 
 
 def _rows(
