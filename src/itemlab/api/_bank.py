@@ -57,8 +57,8 @@ def flaws(bank: Bank, items: Collection[str] | None = None) -> list[str]:
         )
     if copies := [f"{copy} repeated {twin}" for copy, twin in bank.copies.items() if copy in records]:
         found.append(
-            f"When {bank.name} was made, {listing(copies)}. Raw scores count both, and their errors take the two as "
-            "independent. If it was a copied column, give it the role excluded."
+            f"When {bank.name} was made, {listing(copies)}. Raw scores count both, as one answer given twice, but "
+            "assembled and simulated forms leave the copy out. If it was a pasted column, give it the role excluded."
         )
     sizes = {name: record["n_persons"] for name, record in records.items() if "n_persons" in record}
     found += data_findings.few_answer_findings(rarely_answered(sizes), FEW_ANSWERS)

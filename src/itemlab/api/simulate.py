@@ -233,12 +233,10 @@ def _population(bank: Bank, mean: float | None, sd: float | None) -> tuple[float
 
 
 def _forms(use: Administration, wanted: list[str]) -> tuple[list[str], list[str], Flags]:
-    """The entries that count, the forms' names, and which form has which. Without fixed forms, all take all."""
+    """The entries that count, the forms' names, and which form has which. A copy is left off its twin's forms."""
     number = {name: i for i, name in enumerate(use.names)}
     entries = [entry for entry in use.bank.entries.values() if all(part in number for part in entry.parts)]
-    listed = dict(zip(use.forms.names, use.forms.items & use.forms.counted, strict=True)) or {
-        "all items": use.forms.counted
-    }
+    listed = use.counted_by_form
     chosen = respelled(map(str, wanted), listed)
     if unknown := [name for name in chosen if name not in listed]:
         raise InputError(
@@ -253,9 +251,11 @@ def _forms(use: Administration, wanted: list[str]) -> tuple[list[str], list[str]
     }
     if not forms:
         raise InputError(f"No item of {use.bank.name} that has parameters is on these forms. Check the roles.")
-    holds = np.array(list(forms.values()))
+    holds, names = np.array(list(forms.values())), [entry.name for entry in entries]
+    for copy, twin in use.bank.copies_among(names).items():
+        holds[:, names.index(copy)] &= ~holds[:, names.index(twin)]
     used = np.flatnonzero(holds.any(axis=0))
-    return [entries[k].name for k in used.tolist()], list(forms), holds[:, used]
+    return [names[k] for k in used.tolist()], list(forms), holds[:, used]
 
 
 def _data(test: PaperTest, form_names: list[str], scores: Ints, theta: Any) -> dict[str, pl.DataFrame]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from itemlab.bank.bank import Bank
-from itemlab.core.arrays import Floats, Ints
+from itemlab.core.arrays import Flags, Floats, Ints
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.data.forms import places
 from itemlab.data.item_map import ItemMap, Placement
@@ -91,6 +91,12 @@ class Administration:
         )
         top = np.array([record["max_score"] for record in records])
         return cls(bank, names, weight, top, list(keys), known, _places(bank, item_map, names, known))
+
+    @property
+    def counted_by_form(self) -> dict[str, Flags]:
+        """Each form's items that count. Without fixed forms, the whole bank stands in."""
+        forms = self.forms
+        return dict(zip(forms.names, forms.items & forms.counted, strict=True)) or {"all items": forms.counted}
 
 
 def _places(bank: Bank, item_map: ItemMap | None, names: list[str], forms: KnownForms) -> Ints:

@@ -1,7 +1,7 @@
 """`Bank`: a saved calibration, checked once and ready for the engine."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -69,6 +69,10 @@ class Bank:
     def copies(self) -> dict[str, str]:
         """The items that have another's parameters because they repeated it, with that item."""
         return dict(self.document["fit"].get("copies", {}))
+
+    def copies_among(self, names: Collection[str]) -> dict[str, str]:
+        """Those of `copies` that are among these items, and so is the item that they repeat."""
+        return {copy: twin for copy, twin in self.copies.items() if copy in names and twin in names}
 
     @property
     def operational(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Marked responses to a table of scores, and raw scores to a conversion table."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -28,7 +29,10 @@ _REASONS = [
 
 
 class Instrument:
-    """The entries that count, as the engine's items. Ability is standardised by `mean` and `sd`."""
+    """The entries that count, as the engine's items. Ability is standardised by `mean` and `sd`.
+
+    Where an item and its copy both count, the copy is one more instance of that item, in that item's testlet.
+    """
 
     def __init__(self, use: Administration, mean: float, sd: float) -> None:
         self.use, self.mean, self.sd = use, mean, sd
@@ -51,15 +55,20 @@ class Instrument:
                 for name, bare in zip(use.names, self.uncalibrated, strict=True)
             ]
         )
-        self.known = KnownItems(*use.bank.curves([entry.name for entry in self.entries], mean, sd))
+        names = [entry.name for entry in self.entries]
+        self.copies = use.bank.copies_among(names)
+        names = [self.copies.get(name, name) for name in names]
+        self.entries = [
+            replace(use.bank.entries[name], name=entry.name) for name, entry in zip(names, self.entries, strict=True)
+        ]
+        repeated = [[k for k, name in enumerate(names) if name == twin] for twin in dict.fromkeys(self.copies.values())]
+        self.known = KnownItems(*use.bank.curves(names, mean, sd), repeated)
         self.cuts = (use.bank.scaling.cut_abilities - mean) / sd if use.bank.scaling else np.zeros(0)
 
     @cached_property
     def forms(self) -> dict[str, Flags]:
-        """Each form's items that count. Without fixed forms, the whole bank stands in."""
-        forms = self.use.forms
-        listed = dict(zip(forms.names, forms.items & forms.counted, strict=True)) or {"all items": forms.counted}
-        return {name: items for name, items in listed.items() if len(self._entries_in(items))}
+        """Those that have an item with parameters."""
+        return {name: items for name, items in self.use.counted_by_form.items() if len(self._entries_in(items))}
 
     def _entries_in(self, items: Flags) -> Ints:
         return np.setdiff1d(self.entry[items], [-1, *self.entry[~items]])
@@ -119,9 +128,7 @@ class Scoring:
         self.instrument, self.method = instrument, method
         self.scorer = Scorer(instrument.known, method, instrument.weight, fit=fit, cuts=instrument.cuts.tolist())
         use = instrument.use
-        counting = {name for name, k in zip(use.names, instrument.entry, strict=True) if k >= 0}
-        repeats = [copy for copy, twin in use.bank.copies.items() if twin in counting and method != "raw"]
-        self._repeating = np.isin(use.names, repeats)  # these add points, but no evidence
+        self._repeating = np.isin(use.names, list(instrument.copies)) & (method != "raw")  # points, but no evidence
         subset = {name: k for k, names in enumerate(use.bank.subsets) for name in names}
         self._subset = np.array([subset.get(name, -1) for name in use.names])
 

@@ -1,6 +1,6 @@
 """Items whose parameters are known: their blocks, grids and pattern tables, none of which depend on who is scored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -34,10 +34,13 @@ class _FixedLayout(Layout):
 
 
 class KnownItems:
-    """Ability is standard normal on the scale of `slots`."""
+    """Ability is standard normal on the scale of `slots`.
 
-    def __init__(self, items: Items, slots: Floats) -> None:
-        self.items, self.slots = items, slots
+    Each of `repeated` lists like items of one testlet, or of none, that a raw score takes as one answer given again.
+    """
+
+    def __init__(self, items: Items, slots: Floats, repeated: Sequence[Sequence[int]] = ()) -> None:
+        self.items, self.slots, self.repeated = items, slots, repeated
         self.block, inside = np.empty(len(items), np.int64), items.testlet >= 0
         labels, self.block[inside] = np.unique(items.testlet[inside], return_inverse=True)
         self.n_blocks, room = len(labels), 0.0

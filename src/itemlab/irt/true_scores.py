@@ -42,9 +42,14 @@ class TrueScores:
         low, high = items.score[items.first[:-1]], items.score[items.first[1:] - 1]
         guessing = 1 / (1 + np.exp(-known.slots[items.guessing_slot]))
         floor, ceiling = sets.totals(weight * (low + guessing * (high - low))), sets.totals(weight * high)
-        return cls(
-            known, holds @ moments[0], holds @ moments[1], holds @ moments[2], floor, ceiling, float(weight.min())
-        )
+        error = holds @ moments[1]
+        for group in known.repeated:  # given the testlet's effect, any two of these covary by their variance
+            prob = items.conditional(known.slots, grid, first := np.array(group[:1]))
+            z_weight = grid.z_weight[items.testlet[group[0]] + 1, : prob.shape[1]]
+            within = z_weight @ items.take(first).moments(prob.reshape(len(prob), -1))[1].reshape(prob.shape[1:])
+            share = weight * np.isin(np.arange(len(items)), group)
+            error += np.outer(sets.totals(share) ** 2 - sets.totals(share**2), within)
+        return cls(known, holds @ moments[0], error, holds @ moments[2], floor, ceiling, float(weight.min()))
 
     def at(self, which: Ints, ability: Floats) -> Floats:
         return interpolate(self.mean, which, self.known.position(ability))[0]
