@@ -50,7 +50,30 @@ def condition_codes(coded):
     return Case(test, wide, reading={"omitted": ["BL", "OT"], "missing": ["IL"]})
 
 
+@cache
+def multiple_marks():
+    """A fifth of the wrong answers have two marks, one of which may be the key."""
+    test = usual()
+    chosen, keys = choices(test)
+    marks = np.random.default_rng(5).choice(20, chosen.shape)
+    chosen = np.where((test.scores == 0) & (marks < 4), 4 + marks, chosen)
+    return keyed(test, chosen, keys, np.array([*"ABCD", "*", "AB", "CD", "A,C"]))
+
+
+@cache
+def left_out(coded):
+    """Some were not shown I18, and some stopped among the last three items."""
+    test = usual()
+    test.scores[::17, 17] = test.scores[::15, 21:] = test.scores[::8, 23] = np.nan
+    if not coded:
+        return Case(test)
+    wide = test.wide().with_columns(pl.col("I18").fill_null(7), pl.col("I22", "I23", "I24").fill_null(8))
+    return Case(test, wide, reading={"not_presented": 7, "not_reached": 8, "not_reached_as": "missing"})
+
+
 PAIRS = {
+    "multiple marks": lambda: (multiple_marks(), clean()),
+    "left out": lambda: (left_out(True), left_out(False)),
     "option gaps": lambda: (option_gaps(), clean()),
     "years": lambda: (years(), clean()),
     "ratings from 1": lambda: (ratings(1), ratings(0)),
@@ -67,7 +90,9 @@ def test_the_results_are_those_of_the_same_data_written_plainly(name, command, t
             case[command]
         return
     assert_same(case, plain, command)
-    if name == "ratings from 1" or (name != "years" and command not in ("summed", "3pl", "graded")):
+    if name == "ratings from 1" or (
+        name in ("option gaps", "condition codes") and command not in ("summed", "3pl", "graded")
+    ):
         assert_sound_report(case[command], tmp_path)
 
 
@@ -135,7 +160,8 @@ def test_one_examinee_gets_the_score_of_the_calibration_run(command, column, tmp
     assert_sound_report(alone, tmp_path)
 
 
-def test_score_takes_forms_from_a_persons_file():
+def forms_with_own_keys():
+    """Responses, the item map and each person's form."""
     test = usual()
     chosen, keys = choices(test)
     forms = np.resize(["X", "Y"], N)
@@ -145,8 +171,23 @@ def test_score_takes_forms_from_a_persons_file():
         test.items(form=pl.repeat(name, 24, eager=True), key=np.array(list("ABCDA"))[keys + k])
         for k, name in enumerate("XY")
     ]
+    return wide, pl.concat(rows), forms
+
+
+def test_pooled_forms_with_their_own_keys_give_the_plain_results():
+    wide, items, forms = forms_with_own_keys()
+    case = Case(usual())
+    case.wide = wide.with_columns(form=forms)
+    case.responses = itemlab.read_responses(case.wide, items.join(case.items["item", "skill"], on="item"))
+    for command in "analyze", "2pl", "jml", "summed", "dif", "mastery", "score", "link":
+        assert_same(case, clean(), command)
+    assert case["analyze"].key_checks.is_empty()
+
+
+def test_score_takes_forms_from_a_persons_file():
+    wide, items, forms = forms_with_own_keys()
     persons = wide.select("person", form=forms).reverse()
-    scores = itemlab.score(wide, clean()["2pl"], items=pl.concat(rows), persons=persons).scores
+    scores = itemlab.score(wide, clean()["2pl"], items=items, persons=persons).scores
     np.testing.assert_allclose(scores["theta"], clean()["score"].scores["theta"], atol=1e-9)
     with pytest.raises(itemlab.InputError, match="not a Winsteps control file"):
         itemlab.score(wide, clean()["2pl"], data="form.dat")
@@ -213,6 +254,13 @@ def test_sums_that_nobody_reached_get_a_report(command, tmp_path):
 def test_a_sum_that_nobody_reached_has_no_category():
     testlets = unreached_sums()[0]["summed"].calibration["testlets"]
     assert [own["summed"]["categories"] for own in testlets[:3]] == [[1, 2, 3, 4], [0, 1, 3, 4], [0, 1, 2, 3]]
+
+
+def test_a_sum_that_nobody_reached_is_never_simulated_and_its_testlet_is_assembled_whole():
+    bank = unreached_sums()[0]["summed"]
+    made = itemlab.simulate(bank, ability_mean=0, ability_sd=1).responses
+    assert [sorted(set(made[name])) for name in ("T1", "T2", "T3")] == [[1, 2, 3, 4], [0, 1, 3, 4], [0, 1, 2, 3]]
+    assert itemlab.assemble(bank, length=24, cut=0).form_passages["n_items"].to_list() == [4] * 4
 
 
 def test_anchors_that_lack_a_sum_which_the_new_sample_reaches_are_refused():

@@ -11,6 +11,7 @@ from scipy.special import expit
 from simulation import estimates, simulate
 
 import itemlab
+from itemlab.classical.copies import find_copies
 from itemlab.classical.key_check import check_keys
 
 FORMS = np.resize(["A"] * 9 + ["B"], 1000)
@@ -94,6 +95,48 @@ def test_routing_by_earlier_answers_is_not_taken_for_reversed_items():
     assert check_keys(test.read()).is_empty()
 
 
+@pytest.mark.parametrize("n", [300, 4000])
+def test_on_the_paths_of_a_multistage_test_only_a_wrong_key_is_doubted(n):
+    test = simulate(23, n, [], alone=70, slope=(1.0, 1.8))
+    chosen, keys = choices(test)
+    second = np.digitize(test.scores[:, :10].sum(axis=1), [4, 7])
+    module = test.scores[:, 10:40].reshape(n, 3, 10).sum(axis=2)[np.arange(n), second]
+    third = np.clip(second + np.digitize(module, [4, 7]) - 1, 0, 2)
+    for first, path in (10, second), (40, third):
+        chosen[:, first : first + 30][path[:, None] != np.arange(30) // 10] = 4
+    options = np.append(OPTIONS, "")
+    assert check_keys(keyed(test, chosen, keys, options).responses).is_empty()
+    keys[3] = 0
+    assert set(check_keys(keyed(test, chosen, keys, options).responses)["item", "suggested_key"].rows()) == {
+        ("I04", "D")
+    }
+
+
+@pytest.mark.parametrize("n_best", [1, 5])
+def test_sound_items_of_an_adaptive_test_are_not_doubted(n_best):
+    """Each of 20 items is one of the most informative at the posterior mean."""
+    n, nodes, rng = 3000, np.linspace(-4, 4, 41), np.random.default_rng(0)
+    test = simulate(24, n, [], alone=100, slope=(0.8, 2.0))
+    curves = expit(test.slope[:, None] * nodes + test.intercept[:, None])
+    given, posterior, everyone = np.zeros((n, 100), bool), np.tile(np.exp(-(nodes**2) / 2), (n, 1)), np.arange(n)
+    for _ in range(20):
+        chance = expit(np.outer(posterior @ nodes / posterior.sum(axis=1), test.slope) + test.intercept)
+        item = np.argsort(test.slope**2 * chance * (chance - 1) * ~given)[everyone, rng.integers(n_best, size=n)]
+        given[everyone, item] = True
+        posterior *= np.where(test.scores[everyone, item, None] == 1, curves[item], 1 - curves[item])
+    test.scores[~given] = np.nan
+    assert check_keys(test.read()).is_empty()
+
+
+def test_a_form_whose_common_items_have_another_key_is_not_taken_for_a_path():
+    test, later = simulate(25, 1000, [], alone=40, slope=(1.0, 1.8)), np.arange(1000) % 2 == 1
+    chosen, keys = choices(test)
+    chosen[later, :20] = (chosen[later, :20] + 1) % 4
+    chosen[later, 20:30] = chosen[~later, 30:] = 4
+    found = check_keys(keyed(test, chosen, keys, np.append(OPTIONS, ""), form=np.where(later, "B", "A")).responses)
+    assert set(found["form"]) == {"B"} and found["suggested_key"].to_list() == list(OPTIONS[(keys[:20] + 1) % 4])
+
+
 @cache
 def reversed_items(turned):
     test = usual(8, graded=(17,))
@@ -102,7 +145,7 @@ def reversed_items(turned):
     return Case(test)
 
 
-@pytest.mark.parametrize("command", [name for name in COMMANDS if name not in ("assemble", "3pl")])
+@pytest.mark.parametrize("command", [name for name in COMMANDS if name != "assemble"])
 def test_a_reversed_item_and_a_reversed_rating_are_named(command, tmp_path):
     assert "bler persons score lower on I02 and I18" in reversed_items(True).says(command)
     if command not in ("jml", "summed"):  # their simulated nulls are slow
@@ -190,13 +233,68 @@ def test_the_raw_score_with_a_copy_has_the_error_of_the_formula():
     assert analysis.summary["findings"][0].startswith("Scores are less precise")
 
 
-def test_a_mirrored_or_nearly_exact_copy_is_found_but_a_cued_item_is_not():
+def test_a_nearly_exact_copy_is_found_but_a_cued_item_is_not():
     test = usual()
-    test.scores[:, 20] = 1 - test.scores[:, 0]
     test.scores[6:, 21], test.scores[100:, 22] = test.scores[6:, 4], test.scores[100:, 8]
     fit = Case(test)["2pl"]
-    assert "Scores on I01 and I21; I05 and I22 all but" in repr(fit)
+    assert "Scores on I05 and I22 all but" in repr(fit)
     assert fit.calibration["fit"]["copies"] == {"I22": "I05"}
+
+
+@pytest.mark.parametrize("points", [(1, 0), (0, 2)], ids=["mirrored", "doubled"])
+def test_a_recoded_copy_is_refused_under_free_slopes_and_named_under_one(points):
+    test = usual()
+    test.scores[:, 20] = np.take(points, test.scores[:, 0].astype(int))
+    case = Case(test, columns={"max_score": test.scores.max(axis=0).astype(int)})
+    for command in "analyze", "2pl", "compare", "dif":
+        with pytest.raises(itemlab.InputError, match=r"I21 repeats I01.*role excluded"):
+            case[command]
+    assert "Scores on I01 and I21 all but" in case.says("rasch")
+
+
+@pytest.mark.parametrize(("n", "slope", "shift", "points"), [(40, 6, 0, 1), (100, 10, 0, 1), (100, 1.5, 3, 5)])
+def test_steep_or_very_easy_items_that_agree_by_chance_are_no_copies(n, slope, shift, points):
+    agreeing = 0
+    for seed in range(10):
+        test, rng = simulate(seed, n, [], alone=60), np.random.default_rng([20, seed])
+        right = rng.random((n, 60)) < expit(slope * (test.theta[:, None] + test.intercept + shift))
+        test.scores, varying = 1.0 * points * right, right[:, right.std(axis=0) > 0]
+        agreeing += (np.triu(np.corrcoef(varying.T), 1) > 0.95).any()
+        assert not find_copies(test.read(max_score=[points] * 60))
+    assert agreeing >= 5
+
+
+def test_a_pasted_rating_is_found_among_closely_related_ones():
+    test, rng = simulate(21, 100, [], alone=12), np.random.default_rng(0)
+    test.scores = np.clip(np.round(2 + test.theta[:, None] + rng.normal(0, 0.45, (100, 12))), 0, 4)
+    test.scores[:, 7] = test.scores[:, 2]
+    assert find_copies(test.read()) == {7: 2}
+
+
+def test_a_testlet_of_an_item_and_its_copy_is_to_be_repaired():
+    test = simulate(22, N, [0.3] * 3, size=[2, 4, 4], alone=8)
+    test.scores[:, 1] = test.scores[:, 0]
+    assert Case(test)["analyze"].testlets["advice"][0] == "Repair the pair I01 and I02"
+
+
+@pytest.mark.parametrize(("copy", "weight"), [(1, 1), (5, 2), (20, 1)], ids=["in its testlet", "in another", "alone"])
+def test_a_scale_takes_a_copy_as_its_twin_with_more_weight(copy, weight):
+    case, without, name = duplicated(copy), duplicated(copy, "excluded"), f"I{copy + 1:02d}"
+    rules = {"mean": 500, "sd": 50, "cuts": [520]}
+    own = itemlab.scale(case["2pl"], weights={name: weight}, **rules)
+    same = itemlab.scale(without["2pl"], weights={"I01": 1 + weight}, **rules)
+    np.testing.assert_allclose(own.conversions["theta", "se"], same.conversions["theta", "se"], atol=1e-3)
+    # Persons who lack the copy have the first item only once.
+    wide = case.wide.with_columns(pl.when(pl.col("sex") == "f").then(pl.col(name)))
+    once, columns = itemlab.scale(without["2pl"], **rules), ["theta", "se", "level_probability"]
+    for sex, bank in ("f", same), ("m", once):
+        found, expected = (itemlab.score(wide.filter(sex=sex), each).scores[columns] for each in (own, bank))
+        np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_simulation_leaves_the_copy_out():
+    assert_same(duplicated(5), duplicated(5, "excluded"), "simulate", 1e-5)
+    assert "I06" not in duplicated(5)["simulate"].responses.columns
 
 
 def test_a_link_with_sound_responses_calibrates_the_copy():
