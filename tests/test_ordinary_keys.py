@@ -200,6 +200,13 @@ def test_its_points_count_but_it_is_no_evidence_of_ability(command):
     assert (scores["raw_score"].to_numpy() == duplicated(5).truth.scores.sum(axis=1)).all()
 
 
+def test_it_stands_in_for_its_twin_where_that_is_blank():
+    case = duplicated(5)
+    scores = itemlab.score(case.wide.with_columns(pl.when(sex="f").then("I01")), case["2pl"]).scores
+    np.testing.assert_allclose(scores["theta", "se"], case["score"].scores["theta", "se"], atol=1e-9)
+    assert scores["n_items"].to_list() == [24, 23] * (N // 2)
+
+
 def test_conversions_count_it_and_assembly_does_not_use_it():
     case = duplicated(5)
     assert case["scale"].conversions["raw_score"].to_list() == list(range(25))

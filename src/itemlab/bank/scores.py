@@ -128,19 +128,26 @@ class Scoring:
         self.instrument, self.method = instrument, method
         self.scorer = Scorer(instrument.known, method, instrument.weight, fit=fit, cuts=instrument.cuts.tolist())
         use = instrument.use
-        self._repeating = np.isin(use.names, list(instrument.copies)) & (method != "raw")  # points, but no evidence
         subset = {name: k for k, names in enumerate(use.bank.subsets) for name in names}
         self._subset = np.array([subset.get(name, -1) for name in use.names])
+
+    def _without_repeats(self, cells: Cells) -> Cells:
+        """A copy adds points but no evidence, unless the person lacks the item that it repeats."""
+        names, rows = self.instrument.use.names, cells.rows
+        item, person, kept = cells.category_item[rows.values], rows.owners(), np.ones(len(rows.values), bool)
+        for copy, twin in self.instrument.copies.items():
+            kept &= (item != names.index(copy)) | ~np.isin(person, person[item == names.index(twin)])
+        return replace(cells, rows=rows.where(kept))
 
     def __call__(self, cells: Cells, form: Ints) -> pl.DataFrame:
         instrument, use = self.instrument, self.instrument.use
         counts = use.weight[cells.category_item]
         tallies = np.array([counts * cells.category_score, counts > 0])
         units, entry = cells, instrument.entry
-        if summed := any(len(entry.parts) > 1 for entry in instrument.entries):
+        if any(len(entry.parts) > 1 for entry in instrument.entries):
             units, entry = sum_items(cells, instrument.entry), np.arange(len(instrument.entries))
-        elif self._repeating.any():
-            entry = np.where(self._repeating, -1, entry)
+        elif instrument.copies and self.method != "raw":
+            units = self._without_repeats(cells)
         categories = Categories.of(units, entry, instrument.entries, instrument.weight)
         unusual = (
             counts
@@ -148,8 +155,8 @@ class Scoring:
             * instrument.uncalibrated[cells.category_item]
         )
         bonus = cells.rows.totals(unusual) if unusual.any() else np.zeros(cells.n_persons)
-        found = categories.score(self.scorer, tallies[: 0 if summed else 2], bonus)
-        raw, n_items = [cells.rows.totals(tally) for tally in tallies] if summed else found.totals
+        found = categories.score(self.scorer, tallies[: 2 * (units is cells)], bonus)
+        raw, n_items = found.totals if units is cells else [cells.rows.totals(tally) for tally in tallies]
         theta, se = instrument.mean + instrument.sd * found.theta, instrument.sd * found.se
         end = np.where(np.isinf(theta), np.sign(theta), 0).astype(np.int64)
         reason = np.where(np.isnan(theta), cells.rows.sizes > 0, np.where(end, 2 + (end > 0), -1))
