@@ -11,6 +11,8 @@ from itemlab.data.cells import Cells
 
 def linked_sets(cells: Cells, counting: Flags) -> Ints:
     """Each item's subset, numbered from 0 in the order of the items; -1 unless it is `counting`."""
+    if cells.rows.sizes.max(initial=0) == cells.n_items:  # somebody answered them all
+        return np.where(counting, 0, -1)
     item, everyone = np.where(counting[cells.category_item], cells.category_item, -1), np.arange(cells.n_persons)
     for persons in everyone[:: max(len(everyone) // (10 * cells.n_items), 1)], everyone:  # a few usually settle it
         answered = cells.rows.take(persons, item).incidence(cells.n_items)

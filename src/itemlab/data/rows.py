@@ -13,6 +13,7 @@ from itemlab.core.jit import kernel
 from itemlab.core.pool import parallel_map, parallel_stream
 
 _SLAB = 1 << 18  # entries per task
+_ONE, _TWO, _THREE, _FOUR = np.arange(1, 5, dtype=np.uint64)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -88,6 +89,8 @@ class Rows:
 
     def totals(self, weight: Ints | Flags | Floats) -> Any:
         """Each row's sum of `weight[value]`: whole numbers, unless the weights are floats."""
+        if len(weight) and (weight == 1).all():
+            return self.sizes.astype(float if weight.dtype.kind == "f" else np.int64)
         out, floats = np.zeros(len(self)), weight.astype(float)
 
         def total(slab: tuple[int, int]) -> None:
@@ -193,10 +196,15 @@ def _copy(start: Ints, values: Ints, rows: Ints, recode: Ints, out_start: Ints, 
 @kernel("i* u4* f* f*")
 def _total(start: Ints, values: Ints, weight: Floats, out: Floats) -> None:
     for row in range(len(out)):
-        total = 0.0
-        for at in range(np.uint64(start[row]), np.uint64(start[row + 1])):
-            total += weight[values[at]]
-        out[row] = total
+        at, end, a, b = np.uint64(start[row]), np.uint64(start[row + 1]), 0.0, 0.0
+        while at + _FOUR <= end:  # in two sums, so that neither waits for the other
+            a += weight[values[at]] + weight[values[at + _ONE]]
+            b += weight[values[at + _TWO]] + weight[values[at + _THREE]]
+            at += _FOUR
+        while at < end:
+            a += weight[values[at]]
+            at += _ONE
+        out[row] = a + b
 
 
 @kernel("i* u4* i* i** i* i*")
