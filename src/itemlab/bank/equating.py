@@ -9,6 +9,7 @@ from itemlab.bank.scores import Instrument
 from itemlab.core.tables import table
 
 _INWARD = 1e-3  # points: a true score cannot quite reach its limits
+_ROUNDING = 1e-9  # twenty guesses of 0.2 need not sum to exactly 4
 
 
 def equate(new: Instrument, forms: Iterable[str], old: Instrument, reference: str) -> pl.DataFrame:
@@ -19,8 +20,9 @@ def equate(new: Instrument, forms: Iterable[str], old: Instrument, reference: st
         (true, constant), raw = new.true_scores(form), new.raw_scores(form)
         zeros, floor, ceiling = np.zeros(len(raw), np.int64), true.floor[0] + constant, true.ceiling[0] + constant
         equated = target_constant + target.at(zeros, true.inverse(zeros, raw - constant, _INWARD)[0])
-        equated = np.where(raw <= floor, raw * (target.floor[0] + target_constant) / max(floor, _INWARD), equated)
-        equated = np.where(raw >= ceiling, target.ceiling[0] + target_constant, equated)
+        by_line = raw * (target.floor[0] + target_constant) / max(floor, _INWARD)
+        equated = np.where(raw <= floor + _ROUNDING, by_line, equated)
+        equated = np.where(raw >= ceiling - _ROUNDING, target.ceiling[0] + target_constant, equated)
         rows = new.conversion(form)
         parts.append(
             rows[:, :2].hstack(table(reference=[reference] * len(raw), equated_score=equated)).hstack(rows[:, 2:])
