@@ -31,6 +31,17 @@ class Point:
     held_slope: float  # the derivative of the maximum by the held parameter
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Loosened:
+    """A metric, plus the outer product of each row of `moves`."""
+
+    metric: Metric
+    moves: Floats
+
+    def __matmul__(self, vectors: Floats) -> Floats:
+        return self.metric @ vectors + self.moves.T @ (self.moves @ vectors)
+
+
 def plan(
     apply: Callable[[Floats], Floats], x: Floats, value: float, gradient: Floats, lower: Floats, held: int = -1
 ) -> Point:

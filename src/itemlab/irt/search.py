@@ -11,7 +11,7 @@ from itemlab.core.linalg import Inverse
 from itemlab.irt.curves import Grid
 from itemlab.irt.hessian import block_metric, observed_information
 from itemlab.irt.likelihood import Likelihood
-from itemlab.irt.optimise import Metric, Point, bounded, maximise, plan, within
+from itemlab.irt.optimise import Loosened, Metric, Point, bounded, maximise, plan, within
 from itemlab.irt.priors import Prior
 from itemlab.irt.quadrature import choose_grid
 from itemlab.irt.structure import Structure
@@ -51,9 +51,22 @@ class Target:
     def grid_for(self, x: Floats, fineness: int) -> Grid:
         return choose_grid(self.likelihood.layout, self.structure.items, self.structure.slots(x), fineness)
 
+    def outgrown(self, needed: Grid) -> bool:
+        used = self.likelihood.grid
+        return len(needed.theta) > len(used.theta) or bool((needed.n_z > used.n_z).any())
+
     def metric(self, x: Floats) -> Metric:
         """The block metric at `x`, which must be the last point evaluated."""
         return block_metric(self.likelihood, self.structure, x, self.prior.curvature(x))
+
+    def climb(self, x: Floats, metric: Metric, known: tuple[float, Floats], enough: float, most: int) -> Point:
+        """The block metric takes ability as known, and so makes its origin and unit seem far too stiff.
+
+        N persons know those two with variances of 1 / N and 1 / 2N, which are added here, as in parameter-expanded EM.
+        """
+        moves = self.structure.rescalings(x) / np.sqrt(self.likelihood.layout.cells.weight.sum() * np.array([[1], [2]]))
+        loosened = Loosened(metric, moves)
+        return maximise(self, x, loosened, self.structure.lower, done=within(enough), most=most, known=known)
 
     def information(self, x: Floats) -> Floats:
         information = observed_information(self.likelihood, self.structure, x)
@@ -99,8 +112,7 @@ def find_maximum(target: Target, x: Floats, logit: float) -> Maximum:
             confirmed = check.gain < 2 * _SETTLED and change < _GRID_ERROR + 1e-6 * len(posterior)
             if confirmed or ran_off.any() or not has_errors or not rounds_left or fineness == _FINEST:
                 break
-            used, needed = target.likelihood.grid, target.grid_for(x, fineness)
-            fineness += len(needed.theta) <= len(used.theta) and bool((needed.n_z <= used.n_z).all())
+            fineness += not target.outgrown(target.grid_for(x, fineness))
             point = check
         target = target.on(target.grid_for(point.x, fineness))
         point = maximise(target, point.x, inverse, lower, done=within(_SETTLED / 100), most=30)
@@ -121,8 +133,8 @@ def find_maximum(target: Target, x: Floats, logit: float) -> Maximum:
 
 def _approach(target: Target, x: Floats, logit: float) -> tuple[Target, Point, Metric]:
     """Climb on the block metric, while the grid and the learned prior follow the estimates."""
-    lower, known = target.structure.lower, target(x)
-    point = maximise(target, x, target.metric(x), lower, done=within(_ROUGH), most=4, known=known)
+    known = target(x)
+    point = target.climb(x, target.metric(x), known, _ROUGH, most=4)
     share = None
     for _ in range(12):
         target = target.on(target.grid_for(point.x, 0))
@@ -136,9 +148,12 @@ def _approach(target: Target, x: Floats, logit: float) -> tuple[Target, Point, M
                 known = target(point.x)
                 metric = target.metric(point.x)
         enough = _ROUGH / 20 if moving else _SETTLED / 10
-        point = maximise(target, point.x, metric, lower, done=within(enough), most=40, known=known)
+        point = target.climb(point.x, metric, known, enough, most=40)
         if not moving and (point.gain < enough or len(x) < 500 or _ran_off(target, point.x, logit).any()):
             break
+    if target.outgrown(grid := target.grid_for(point.x, 0)):  # far cheaper to learn now than after a Hessian
+        target = target.on(grid)
+        point = target.climb(point.x, metric, target(point.x), _SETTLED / 10, most=20)
     return target, point, metric
 
 

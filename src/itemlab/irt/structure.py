@@ -138,6 +138,14 @@ class Structure:
         for pair in (a[both], v[both]), (v[both], a[both]):
             np.subtract.at(information, pair, (by_s / (2 * np.sqrt(variance)))[both])
 
+    def rescalings(self, x: Floats) -> Floats:
+        """As two rows, how the parameters follow a shift and a stretch of ability. Zeros if a fixed slope pins it."""
+        items, moves = self.items, np.zeros((2, len(x) + 1))
+        if (slope := self.source[items.slope_slot]).min() >= 0:
+            moves[0, self.source[items.intercept_slot]] = (x[slope][items.owner] * items.step)[items.upper]
+            moves[1, :-1] = x * ((self.kind == SLOPE) - 2 * self.scaled * (self.kind == VARIANCE))
+        return moves[:, :-1]
+
     def slots_of(self, items: Ints) -> Ints:
         return spans(self.items.slope_slot[items], self.items.n_categories[items] + 2)
 
