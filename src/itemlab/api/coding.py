@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from itemlab.api._arguments import sources
 from itemlab.api._provenance import record, require_seed
 from itemlab.api._result import Result
 from itemlab.core.errors import InputError, counted
@@ -72,11 +73,11 @@ def coding(
         Recorded only.
     """
     require_seed(seed)
-    sources = list(sheets) if isinstance(sheets, list | tuple) else [sheets]
-    if len(sources) > 2 or (settled is not None and not sources):
-        raise InputError(f"Give one or two coders' sheets, with --sheet; got {len(sources)}.")
-    read, scheme = read_passages(passages, need_text=not sources), scheme_with(themes)
-    filled = [read_sheet(source, read.names, scheme) for source in sources]
+    given = sources(sheets)
+    if len(given) > 2 or (settled is not None and not given):
+        raise InputError(f"Give one or two coders' sheets, with --sheet; got {len(given)}.")
+    read, scheme = read_passages(passages, need_text=not given), scheme_with(themes)
+    filled = [read_sheet(source, read.names, scheme) for source in given]
     if len(filled) == 2 and filled[0].origin.path and filled[0].origin.path == filled[1].origin.path:
         raise InputError(f"{filled[0].origin.name} is given twice. Give each coder's own sheet.")
     origins = {"passages": read.origin} | dict(zip(("first", "second"), (s.origin for s in filled), strict=False))

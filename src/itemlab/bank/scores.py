@@ -134,9 +134,10 @@ class Scoring:
     def _without_repeats(self, cells: Cells) -> Cells:
         """A copy adds points but no evidence, unless the person lacks the item that it repeats."""
         names, rows = self.instrument.use.names, cells.rows
-        item, person, kept = cells.category_item[rows.values], rows.owners(), np.ones(len(rows.values), bool)
+        kept = np.ones(len(rows.values), bool)
         for copy, twin in self.instrument.copies.items():
-            kept &= (item != names.index(copy)) | ~np.isin(person, person[item == names.index(twin)])
+            is_copy, is_twin = (cells.category_item == names.index(name) for name in (copy, twin))
+            kept &= ~(is_copy[rows.values] & np.repeat(rows.totals(is_twin) > 0, rows.sizes))
         return replace(cells, rows=rows.where(kept))
 
     def __call__(self, cells: Cells, form: Ints) -> pl.DataFrame:

@@ -34,7 +34,7 @@ def cross_products(cells: Cells, values: Callable[[int, int], Floats]) -> tuple[
         _spread(*responses(*slab), root, matrix)
         return root @ matrix, matrix.T @ matrix
 
-    for own_totals, own_products in parallel_stream(multiply, rows.slabs(max(1 << 18, n_items**2))):
+    for own_totals, own_products in parallel_stream(multiply, rows.slabs(at_least=n_items**2)):
         totals += own_totals
         products += own_products
     return totals, products

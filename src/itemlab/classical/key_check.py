@@ -155,13 +155,14 @@ def check_keys(responses: Responses) -> pl.DataFrame:
         total += own.root_n**2 * np.nan_to_num(own.r)
     everywhere, explained, parts = (rival | backwards) & (n_forms != 1) & (n_sound == 0), n_forms < 0, []
     for k, (own, shift) in by_form.items():
-        elsewhere, gap = _against_others(own, total, weight * (n_forms > 1))
-        flat = (own.r < _FLAT) & (elsewhere > _CLEAR + _FLAT) & (gap > critical)
-        other, turned = _doubts(own, 2, 2) if own.rescored else _doubts(own, critical, critical)
-        turned &= own.rescored | (elsewhere > _CLEAR)
-        other |= _doubts(own, 1, critical)[0] & (shift > critical) | (flat | turned) & _doubts(own, 2, critical)[0]
         if adaptive:
-            (other, turned), flat = _doubts(own, critical, critical, 2 * _CLEAR), np.zeros_like(flat)
+            (other, turned), flat = _doubts(own, critical, critical, 2 * _CLEAR), np.zeros(answers.n_versions, bool)
+        else:
+            elsewhere, gap = _against_others(own, total, weight * (n_forms > 1))
+            flat = (own.r < _FLAT) & (elsewhere > _CLEAR + _FLAT) & (gap > critical)
+            other, turned = _doubts(own, 2, 2) if own.rescored else _doubts(own, critical, critical)
+            turned &= own.rescored | (elsewhere > _CLEAR)
+            other |= _doubts(own, 1, critical)[0] & (shift > critical) | (flat | turned) & _doubts(own, 2, critical)[0]
         only = (n_forms == 1) & (own.root_n > 0)
         other, turned = other | only & rival, turned | only & backwards
         doubted = (other | turned | flat) & ~everywhere

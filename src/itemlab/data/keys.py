@@ -13,6 +13,7 @@ from itemlab.data.item_map import ItemMap, token
 
 LIKE_CODE = r"-?\d{1,3}|\W|BLANK|OMIT(TED)?|ABS(ENT)?"
 _NUMBER = r"-?\d*[./]?\d+"
+_LETTERS = r"[A-H\W]+"  # options' letters, and marks between them
 _COMMON = 0.05  # of an item's answers
 _LIKE_KEYS = ("answer", "correct", "correct_key", "right_answer", "solution", "scoring_key", "item_key")
 _MANY_PERSONS, _FEW_OPTIONS = 20, 12
@@ -28,7 +29,7 @@ def right_options(key: str, tokens: list[str], counts: Ints) -> tuple[str, ...]:
     if len(whole) == 1 or (re.fullmatch(_NUMBER, whole) and whole in used):
         return (whole,)
     single = sum(n for word, n in used.items() if len(word) == 1) >= (1 - _COMMON) * total
-    lettered = all(re.fullmatch(r"[A-H\W]+", word) for word, n in used.items() if n > _COMMON * total)
+    lettered = all(re.fullmatch(_LETTERS, word) for word, n in used.items() if n > _COMMON * total)
     spellings = [word for word in used if _parts(word, lettered) == _parts(whole, lettered)]
     is_text = (whole in used and _parts(whole, single).isdisjoint(used)) or (_is_phrase(whole) and _has_words(whole))
     if is_text and not lettered:
@@ -62,7 +63,7 @@ def stated_options(key: str, item: str, source: str) -> tuple[str, ...]:
     if re.fullmatch(_NUMBER, whole) or _is_phrase(whole):
         return (whole,)
     parts = sorted(_parts(whole, False))
-    may_be_text = _has_words(whole) or (re.search("[+/]", whole) and not re.fullmatch(r"[A-H\W]+", whole))
+    may_be_text = _has_words(whole) or (re.search("[+/]", whole) and not re.fullmatch(_LETTERS, whole))
     if "|" in whole or not may_be_text:
         return tuple(parts)
     if len(parts) < 2 or any(" " in piece for piece in re.split(r"\s+OR\s+|\s*[,;/+]\s*", whole)):
@@ -131,7 +132,7 @@ def _refuse_other_rows(answers: Answers, counts: Ints) -> None:
     is_number = np.array([len(word) > 1 and bool(re.fullmatch(_NUMBER, word)) for word in answers.tokens])
     has_options = (np.count_nonzero(counts, axis=1) <= _FEW_OPTIONS) & ~is_number[counts.argmax(axis=1)]
     telling = (counts > 0) & has_options[:, None] & ~np.isin(answers.tokens, ["0", "1"])
-    odd = (counts == 1) & [len(word) > 1 and not re.fullmatch(r"[A-H\W]+", word) for word in answers.tokens]
+    odd = (counts == 1) & [len(word) > 1 and not re.fullmatch(_LETTERS, word) for word in answers.tokens]
     for person in 0, 1, 2, n_persons - 3, n_persons - 2, n_persons - 1:
         own = (values := answers.rows[person])[telling.ravel()[values]]
         words = dict.fromkeys(answers.tokens[k][:30] for k in own % len(answers.tokens))

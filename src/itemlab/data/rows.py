@@ -54,8 +54,9 @@ class Rows:
         ones = np.ones(len(self.values), np.float32)
         return sparse.csr_array((ones, self.values.astype(index), self.start.astype(index)), (len(self), n_values))
 
-    def slabs(self, size: int = _SLAB) -> list[tuple[int, int]]:
-        """Ranges of rows with about the same, fixed number of values."""
+    def slabs(self, size: int = _SLAB, *, at_least: int = 0) -> list[tuple[int, int]]:
+        """Ranges of rows with about the same, fixed number of values. `at_least` is for a task with a large result."""
+        size = max(size, at_least)
         edges = np.unique([0, *np.searchsorted(self.start, np.arange(0, len(self.values), size)), len(self)]).tolist()
         return list(pairwise(edges)) or [(0, 0)]
 
@@ -107,7 +108,7 @@ class Rows:
             _count(self.values[self.start[slab[0]] : self.start[slab[1]]], found)
             return found
 
-        return np.sum(parallel_map(count, self.slabs(max(_SLAB, 16 * n_values))), axis=0)
+        return np.sum(parallel_map(count, self.slabs(at_least=16 * n_values)), axis=0)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
