@@ -1,6 +1,6 @@
 """Time every command and public function, and print the tables of docs/speed.md. Linux only.
 
-    python benchmarks/commands.py [--only analyze,dif] [--shapes plain,adaptive] [--timeout 120] [--seed 3]
+    python benchmarks/commands.py [--only analyze,dif] [--shapes plain,adaptive] [--timeout 120] [--seed 4]
 
 Every run is a process of its own, on one core. Progress goes to standard error and the tables to standard output.
 """
@@ -124,7 +124,7 @@ def main(scratch):
     parser.add_argument("--only", default=",".join(JOBS), help="jobs, separated by commas")
     parser.add_argument("--shapes", default=",".join(SHAPES))
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each run")
-    parser.add_argument("--seed", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=4)
     parser.add_argument("--folder", type=Path, default=scratch, help="keeps the inputs for another run")
     options = parser.parse_args()
     names, shapes = options.only.split(","), options.shapes.split(",")

@@ -72,6 +72,7 @@ class Inputs:
         pl.DataFrame({"item": self.names, "unit": self.unit}).select(
             "item",
             testlet=inside.then(pl.format("T{}", "unit")),
+            max_score=self.shape.top,
             skill=inside.then(pl.format("S{}", pl.col("unit") // 2)),
             level=inside.then(1 + pl.col("unit") % 2),
         ).write_csv(path)
