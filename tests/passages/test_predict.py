@@ -1,6 +1,7 @@
 """Predictions from a saved tree or covariate model: their intervals, their flags, and what is refused."""
 
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -136,3 +137,12 @@ def test_codes_with_leading_zeros_are_known_again():
     fit = itemlab.fit_tree(frame, outcome="y", nominal="x", **QUICK)
     assert itemlab.predict(frame, model=fit).predictions["leaf"].equals(fit.fitted["leaf"])
     assert itemlab.predict(frame, model=fit.covariate_model).summary["n_unlike"] == 0
+
+
+def test_the_diagram_has_the_leaves_that_predictions_name(tmp_path):
+    table = pl.DataFrame({"words": range(100, 400, 10), "sd": [0.3] * 15 + [0.9] * 15})
+    tree = itemlab.fit_tree(table, outcome="sd", permutations=0, repeats=1)
+    page = (tree.write(tmp_path) / "report.html").read_text(encoding="utf-8")
+    new = pl.DataFrame({"testlet": ["Short", "Long"], "words": [120, 350]})
+    for leaf, sd in itemlab.predict(new, model=tree).predictions["leaf", "testlet_sd"].rows():
+        assert f"leaf {leaf} mean {sd:.2f}" in " ".join(re.sub("<[^>]*>", " ", page).split())

@@ -69,6 +69,8 @@ def prediction_report(rows: pl.DataFrame, summary: Mapping[str, Any]) -> Report:
         figure = interval_chart(shown.select("testlet", "estimate", "low", "high", group), "Expected testlet SD")
     if figure and summary["n_unlike"]:
         introduction += " Amber marks a passage unlike those learned from."
+    if is_tree:
+        introduction += " The leaf is the number of the box at which a passage ends in the tree's diagram."
     table = tabulate(
         shown,
         {"testlet": "Testlet"},

@@ -221,7 +221,7 @@ def tree_report(fits: Sequence[tuple[Tables, Mapping[str, Any]]]) -> Report:
         section(
             "tree",
             "The trees" if paired else "The tree",
-            "Read from the top. Each box gives the mean and SD of the outcome among its n cases.",
+            "Read from the top. Each box has a number, and gives the mean and SD of the outcome among its n cases.",
             for_each(lambda tree: _drawing(tree, _MAX_LEAVES_PAIRED if paired else _MAX_LEAVES_ALONE)),
         ),
         section(
@@ -326,6 +326,11 @@ def _method(summary: Mapping[str, Any]) -> dict[str, str | None]:
     }
 
 
+def _numbered(node: Mapping[str, Any]) -> str:
+    """A node's number, by which nodes.csv, fitted.csv and `predict` refer to it."""
+    return f"{'leaf' if node['is_leaf'] else 'node'} {node['node']}"
+
+
 def _drawing(tree: _ShownTree, max_leaves: int) -> Part:
     """Draw the tree, with the key to its colours and the rule of each leaf."""
     nodes, style = tree.tables["nodes"], tree.style
@@ -334,13 +339,16 @@ def _drawing(tree: _ShownTree, max_leaves: int) -> Part:
     def branch(k: int) -> DiagramNode:
         node = by_number[k]
         lines: list[Inline] = [
+            _numbered(node),
             Span(f"mean {number(node['mean'], style)}", "strong"),
             f"SD {number(node['sd'], style)}, n {node['n']:,}",
         ]
         if node["split_survives"] is not None:
             lines.append(Span(f"split survives {node['split_survives']:.0%}", "emphasis"))
         children = [] if node["is_leaf"] else [branch(2 * k), branch(2 * k + 1)]
-        return DiagramNode(f"Node {k}", lines, node["condition_in_words"], node["colour"], children)
+        return DiagramNode(
+            f"Node {k}" if k > 1 else "All cases", lines, node["condition_in_words"], node["colour"], children
+        )
 
     as_outline = tree.summary["n_leaves"] > max_leaves
     low, high = tree.summary["settings"]["colours"]
@@ -452,7 +460,7 @@ def tree_chart(nodes: Mapping[int, Mapping[str, Any]], style: str) -> Figure:
     x, y, boxes = list[float | None](), list[float | None](), []
     for k, at in across.items():
         node, depth = nodes[k], k.bit_length()
-        text = f"<b>mean {node['mean']:{style}}</b><br>n {node['n']:,}"
+        text = f"<b>mean {node['mean']:{style}}</b><br>{_numbered(node)}, n {node['n']:,}"
         box = {"bgcolor": _FILLS[node["colour"]], "bordercolor": GREY, "borderwidth": 1 + node["is_leaf"]}
         boxes.append({"x": at, "y": depth, "text": text, "showarrow": False, "borderpad": 4, **box})
         if k > 1:
