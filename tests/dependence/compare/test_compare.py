@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -125,3 +126,15 @@ def test_only_the_key_check_says_that_an_option_beats_the_key():
 def test_compare_says_when_its_gap_holds_a_second_ability():
     test = programmes.nested_abilities(rng(1), 600, 0.0, 0.6)
     assert codes(itemlab.compare(test.read(), draws=5))[1] == "gap_holds_abilities"
+
+
+def test_the_advice_on_the_items_reliability_agrees_with_hypothesis_1d():
+    comparison = itemlab.compare(simulate(82, 200, [1.0] * 3).read(), draws=5)
+    for fair, of_1d, advice in (
+        ("supported", "contradicted", ["Do not report"]),
+        ("supported", "no difference shown", ["by the fair test"]),
+        ("no difference shown", "contradicted", []),
+    ):
+        verdict = pl.col("hypothesis").replace_strict({"fair": fair, "1d": of_1d}, default=pl.col("verdict"))
+        page = replace(comparison, hypotheses=comparison.hypotheses.with_columns(verdict=verdict))._repr_html_()
+        assert [words for words in ("Do not report", "by the fair test") if words in page] == advice

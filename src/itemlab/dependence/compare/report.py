@@ -41,15 +41,14 @@ def comparison_findings(tables: Tables, summary: Record) -> Iterator[Finding]:
     overall = {row["configuration"]: row for row in tables["configurations"].tail(5).to_dicts()}
     items, original, reformed = (overall[name]["reliability"] for name in ("testlet_items", "original", "reformed"))
     if None not in (items, original, reformed):
-        fair = tables["hypotheses"].row(-1, named=True)
-        bounds = f" (95% interval {-fair['high']:.3f} to {-fair['low']:.3f})" if fair["low"] is not None else ""
+        fair = _hypothesis(tables, "fair")
+        bounds = f" (95% interval {-fair['high']:z.3f} to {-fair['low']:z.3f})" if fair["low"] is not None else ""
         averaged = f", averaged over {n_forms} forms," if n_forms > 1 else ""
         yield Finding(
             "reliability_by_configuration",
-            f"Dependence accounts for {-fair['difference']:.3f}{bounds} of person reliability. That is the gap between "
-            f"the reliability{averaged} of the testlets' items when they are summed across passages, {reformed:.3f}, "
-            f"and by passage, {original:.3f}. As separate items they give {items:.3f}.",
-            gap_is_shown=fair["verdict"] == "supported",
+            f"Dependence accounts for {-fair['difference']:z.3f}{bounds} of person reliability. That is the gap "
+            f"between the reliability{averaged} of the testlets' items when they are summed across passages, "
+            f"{reformed:.3f}, and by passage, {original:.3f}. As separate items they give {items:.3f}.",
         )
     above = summary["original_phi_above"]["reformed"]
     phi = {name: overall[name]["phi"] for name in ("original", "reformed", "random")}
@@ -89,6 +88,22 @@ def comparison_findings(tables: Tables, summary: Record) -> Iterator[Finding]:
         )
 
 
+def _hypothesis(tables: Tables, name: str) -> Record:
+    return tables["hypotheses"].row(by_predicate=pl.col("hypothesis") == name, named=True)
+
+
+def _reliability_step(tables: Tables) -> str | None:
+    """The advice that follows if the fair test shows a cost of dependence. Hypothesis 1d need not show it too."""
+    if _hypothesis(tables, "fair")["verdict"] != "supported":
+        return None
+    if _hypothesis(tables, "1d")["verdict"] == "contradicted":
+        return "Do not report the reliability of the separate items, which dependence inflates."
+    return (
+        "Judge what dependence costs by the fair test. Hypothesis 1d does not show that cost, because summing items "
+        "changes reliability by itself."
+    )
+
+
 def comparison_cautions(found: Record) -> Iterator[Finding]:
     """Say what the sums of `compare` do not allow for, though its verdicts do."""
     if found["abilities"]:
@@ -125,8 +140,7 @@ def comparison_report(tables: Tables, summary: Record, rare_items: Collection[st
     steps = steps_after(
         summary["findings"],
         {},
-        any(finding.fields.get("gap_is_shown") for finding in summary["findings"])
-        and "Do not report the reliability of the separate items, which dependence inflates.",
+        _reliability_step(tables),
         f"To decide on a passage, go by its verdict and not by its infit. {command('analyze')} gives advice for each, "
         "and the reliability to report.",
     )
