@@ -1,5 +1,6 @@
 """A file with nothing but keys, which are matched to the items by their names or by their order."""
 
+from collections import Counter
 from dataclasses import replace
 
 import polars as pl
@@ -14,7 +15,7 @@ from itemlab.responses.layouts.unmapped import find_items
 from itemlab.responses.options import LayoutOptions
 from itemlab.responses.winsteps.control import is_control_file
 from itemlab.tables.files import Origin
-from itemlab.tables.labels import normalize_column_name, normalize_label, similar_names
+from itemlab.tables.labels import normalize_column_name, normalize_label, normalize_value, similar_names
 from itemlab.tables.raw_table import ExpectedColumns
 from itemlab.tables.table import TextTable, read_expected, read_header
 
@@ -41,7 +42,7 @@ def read_key_file(source: Source, items: list[str]) -> tuple[dict[str, str | Non
             keys = keys[1:]
         if len(keys) == 1 and len(items) > 1:
             keys = list(keys[0])
-    elif table.frame.height > 2:
+    elif table.frame.height > 2 or _has_two_rows_of_keys(columns):
         raise _too_many_rows(table)
     else:
         keys = [column[-1] for column in columns]
@@ -51,6 +52,12 @@ def read_key_file(source: Source, items: list[str]) -> tuple[dict[str, str | Non
             "each item a key, with NA for one that is already scored, or put the items' names above the keys."
         )
     return dict(zip(items, keys, strict=True)), table.origin
+
+
+def _has_two_rows_of_keys(columns: list[pl.Series]) -> bool:
+    """Whether the upper of two rows holds keys too, as for another form: it repeats a value that is a key below."""
+    upper = Counter(normalize_value(column[0]) for column in columns if len(column) == 2)
+    return any(upper[key] > 1 for column in columns if (key := normalize_value(column[-1])))
 
 
 def _keys_by_name(table: TextTable, spelling: dict[str, str]) -> tuple[dict[str, str | None], Origin]:

@@ -234,3 +234,12 @@ def test_the_command_line_and_the_project_file_take_the_options(tmp_path, monkey
     )
     [test] = read_project(tmp_path / "itemlab.toml", 0).tests
     assert scores(itemlab.read_responses(**test.reading)) == SCORES[1:]
+
+
+def test_the_keys_of_two_forms_are_not_taken_for_a_header_and_one_form(tmp_path):
+    answers = pl.DataFrame({"id": [1, 2], "Q1": ["A", "B"], "Q2": ["B", "B"], "Q3": ["A", "C"]})
+    (path := tmp_path / "key.csv").write_text("B,B,C\nA,B,A\n")
+    with pytest.raises(itemlab.InputError, match="several rows and columns"):
+        itemlab.read_responses(answers, keys=path)
+    path.write_text("Key,Key,Key\nA,B,A\n")
+    assert scores(itemlab.read_responses(answers, keys=path)) == [[1, 1, 1], [0, 1, 0]]
