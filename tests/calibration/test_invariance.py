@@ -116,3 +116,10 @@ def test_order_layout_kind_of_file_and_jobs_change_nothing_in_any_command(tmp_pa
     for source in wide, long:
         for one, other in zip(run(source.sample(fraction=1, shuffle=True, seed=seed)), expected, strict=True):
             assert_frame_equal(one, other, abs_tol=1e-3, rel_tol=1e-3)
+
+
+def test_an_item_without_variance_is_described_in_marks():
+    data = simulate(1, 100, [0.0], size=5)
+    items = pl.DataFrame({"item": [*data.names, "Essay"]})
+    fit = itemlab.fit_irt(data.wide().with_columns(Essay=2.5), items=items, model="rasch")
+    assert fit.left_out["reason"].to_list() == ["no variance: every score is 2.5"]

@@ -240,7 +240,7 @@ class FittedModel:
             return "nobody answered it"
         if responses.item_map.names[item] in self.checks.few_answers:
             return f"no variance: only {counted(n_answers, 'person')} answered it"
-        reason = f"no variance: every score is {responses.cells.scores_of(item)[0]}"
+        reason = f"no variance: every score is {responses.category_marks[responses.cells.category_start[item]]:g}"
         return f"{reason}; check its key" if responses.item_map.keyed[item] else reason
 
     def summary(self, command: str, settings: dict[str, Any], scores: pl.DataFrame | None = None) -> dict[str, Any]:

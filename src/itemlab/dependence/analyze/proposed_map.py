@@ -43,7 +43,7 @@ def proposed_map(fits: DependenceFits, testlets: pl.DataFrame) -> pl.DataFrame |
         return None
     part_of = {item_map.names[i]: name for name, items in wholes.items() for i in items}
     rows = _with_column(by_row.table, by_row, "part_of", part_of)
-    weights = {item_map.names[i]: f"{item_map.weight_of_marks[i]:g}" for items in wholes.values() for i in items}
+    weights = {item_map.names[i]: f"{item_map.weight_of_marks[i]:.15g}" for items in wholes.values() for i in items}
     return _with_column(rows, by_row, "weight", weights) if set(weights.values()) != {"1"} else rows
 
 
