@@ -326,3 +326,13 @@ def test_without_the_extra(data, monkeypatch):
     monkeypatch.setitem(sys.modules, "nutpie", None)
     with pytest.raises(itemlab.InputError, match=r'pip install "itemlab\[bayes\]"'):
         bayes(data.read())
+
+
+def test_the_page_has_no_figure_of_a_testlet_that_few_persons_answered():
+    data = simulate(1, 150, [0.3] * 3, size=3, alone=2)
+    data.scores[8:, :3] = np.nan
+    fit = bayes(data.read(), model="rasch", max_draws=25)
+    sections = {section.name: repr(section) for section in fit._report().sections}
+    assert "T1" in fit.testlets["testlet"]
+    for name in "threshold", "sampler":
+        assert "T2" in sections[name] and "T1" not in sections[name]

@@ -388,7 +388,8 @@ class BayesFit(Fit):
         values = stage.reported[..., worst["index"].to_numpy()].transpose(2, 0, 1)
         which, chain, draw = np.indices(values.shape).reshape(3, -1)
         names = [f"{unit} {name.replace('testlet_sd', 'SD')}" for unit, name in worst["unit", "parameter"].rows()]
-        return table(chain=chain + 1, draw=draw + 1, name=labels(names, which), value=values.ravel())
+        units = worst["unit"].gather(which)
+        return table(chain=chain + 1, draw=draw + 1, unit=units, name=labels(names, which), value=values.ravel())
 
     def _headline(self) -> str:
         sampler = self._record["sampler"]

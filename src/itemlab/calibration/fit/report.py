@@ -39,11 +39,20 @@ _MAX_TRACE_POINTS, _MAX_SCATTER_POINTS, _N_RANK_BINS = 500, 3000, 10
 
 
 def fit_report(tables: _Tables, summary: _Summary, fitted: FittedModel, traces: pl.DataFrame | None = None) -> Report:
-    """`traces` holds the draws to show for a Bayesian fit, as `_mixing_chart` takes them."""
+    """Build the page, which shows no figure of an item or a testlet that few persons answered.
+
+    `traces` holds the draws to show for a Bayesian fit, as `_mixing_chart` takes them, with the `unit` of each.
+    """
     item_map = fitted.responses.item_map
     rare = rare_items(item_map.names, fitted.responses.cells.item_counts, summary)
     testlet_of = dict(zip(item_map.names, item_map.testlet_of(range(len(item_map.names))), strict=True))
     rare_testlets = set(testlet_of.values()) - {testlet_of[name] for name in testlet_of.keys() - set(rare)} - {None}
+    tables = {
+        name: rows.filter(~pl.col("testlet").is_in(rare_testlets)) if name in ("testlets", "predictions") else rows
+        for name, rows in tables.items()
+    }
+    if traces is not None:
+        traces = traces.filter(~pl.col("unit").is_in([*rare, *rare_testlets]))
     fit_title = "Fit of the model" if traces is None else "Fit of the model, at the posterior means"
     sections = [
         "category_correlations" in tables and _abilities(tables, summary),
