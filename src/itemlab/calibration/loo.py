@@ -15,7 +15,7 @@ from itemlab.core.arrays import Floats
 from itemlab.core.commands import implements
 from itemlab.core.errors import DamagedFile, InputsDisagree, InvalidOption, UnreadableFile, counted
 from itemlab.core.findings import Finding
-from itemlab.core.manifest import digest
+from itemlab.core.manifest import MANIFEST, digest
 from itemlab.core.spelling import option
 from itemlab.core.tables import table
 from itemlab.report.charts import interval_chart
@@ -144,7 +144,7 @@ def _open(fit: Any) -> _CrossValidated:
         if not getattr(fit, "finished", False):
             raise InvalidOption(advice)
         return _CrossValidated(fit.summary | {"loo": fit.loo_summary}, fit.loo["elpd_loo"].drop_nulls().to_numpy())
-    summary_file, loo_file = Path(fit, "summary.json"), Path(fit, "loo.csv")
+    summary_file, loo_file = Path(fit, MANIFEST), Path(fit, "loo.csv")
     try:
         summary = json.loads(summary_file.read_bytes())
         elpd = pl.read_csv(loo_file.read_bytes(), columns=["elpd_loo"], schema_overrides={"elpd_loo": pl.Float64})

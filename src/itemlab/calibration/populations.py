@@ -91,8 +91,6 @@ def ability_terms(responses: Responses, groups: Groups, covariates: Sequence[str
         column = label_column(source, k) if name in requested else typed_column(source, k)
         if column.dtype == pl.String:
             sizes = {label: n for label, n in sorted(persons.by_value(column).items()) if n >= MIN_PERSONS}
-            # Of labels that differ only in letter case, one is kept.
-            sizes = {label: sizes[label] for label in {normalize_label(label): label for label in sizes}.values()}
             if (reference := _reference(header, sizes, requested.get(name))) is not None:
                 references[header] = reference
             is_rare = ~column.is_in(list(sizes)).fill_null(False)

@@ -16,6 +16,7 @@ key_file.py     a file with nothing but keys
 records.py      other input tables, such as ratings, whose columns are found by name
 layouts/        wide, long and string files, as answers that are not yet scored; stated.py obeys the layout options
 scoring/        keys, recodings, parts, the rules for blanks and codes, and the one scorer
+mark_units.py   the unit in which each item's marks are counted
 forms/          which items each person was presented with
 checks.py       refusals of answers, codes and rows that the scoring rules cannot be meant for
 streaming/      reading and scoring in batches under a saved calibration, for `score`

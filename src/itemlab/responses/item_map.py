@@ -9,9 +9,7 @@ import numpy as np
 import polars as pl
 
 from itemlab.core.arrays import Flags, Floats, Ints
-from itemlab.core.errors import (
-    BeyondLimit,
-)
+from itemlab.core.errors import BeyondLimit
 from itemlab.responses.content import holds_content
 from itemlab.responses.scoring.parts import Parts, RowRules
 from itemlab.tables.files import Origin

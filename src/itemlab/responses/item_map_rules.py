@@ -8,10 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from itemlab.core.errors import (
-    InputError,
-    listing,
-)
+from itemlab.core.errors import InputError, listing
 from itemlab.responses.item_map import MAX_WEIGHT, ItemMap, at_cells
 from itemlab.responses.scoring.marks import HIGHEST_SCORE, ROUNDING, are_multiples, common_unit, exact_unit
 from itemlab.responses.scoring.parts import RowRules

@@ -31,7 +31,7 @@ def read_key_file(source: Source, items: list[str]) -> tuple[dict[str, str | Non
         named = [name for name in map(normalize_label, fields) if name in spelling]
         return len(named) if len(set(named)) == len(named) else 0
 
-    headed = ExpectedColumns(n_items_named, lambda _: ())
+    headed = ExpectedColumns(n_items_named)
     if n_items_named(read_header(source, _WHAT, headed)):
         return _keys_by_name(read_expected(source, _WHAT, headed), spelling)
     table = read_expected(source, _WHAT, replace(headed, name_columns=lambda width: [""] * width))

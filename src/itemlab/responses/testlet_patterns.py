@@ -6,10 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from itemlab.core.errors import (
-    InvalidOption,
-    listing,
-)
+from itemlab.core.errors import InvalidOption, listing
 from itemlab.core.spelling import option
 from itemlab.responses.item_map import ItemMap, columns_named
 from itemlab.responses.item_map_reading import read_item_map

@@ -28,7 +28,7 @@ class ExpectedColumns:
     """How a caller recognises the header of its table, and which columns to store as categories."""
 
     rate_header: Callable[[list[str]], int]  # the header is the first line with the highest rating
-    coded_columns: Callable[[list[str]], Iterable[int]]  # given the header, the columns with few distinct values
+    coded_columns: Callable[[list[str]], Iterable[int]] = lambda _header: ()  # those with few distinct values
     name_columns: Callable[[int], list[str]] | None = None  # for a table without a header, given its width
     is_skipped: Callable[[list[str], list[str]], bool] = lambda _header, _row: False  # such a row may have any width
     text_format: TextFormat | None = None

@@ -72,18 +72,12 @@ class TextTable:
         return self.frame.to_series(column).cast(pl.String).str.strip_chars().replace("", None)
 
 
-def read_table(
-    source: Source,
-    what: str,
-    likeness: Callable[[list[str]], int],
-    coded: Callable[[list[str]], Iterable[int]] = lambda _: (),
-) -> TextTable:
+def read_table(source: Source, what: str, rate_header: Callable[[list[str]], int]) -> TextTable:
     """Read a file or a data frame. `what` names the table in messages, as in 'item map'.
 
-    The header is the first line that `likeness` rates highest, under any separator and on any sheet. `coded` picks
-    the columns that hold few distinct values, which then share one categorical type.
+    The header is the first line that `rate_header` rates highest, under any separator and on any sheet.
     """
-    return read_expected(source, what, ExpectedColumns(likeness, coded))
+    return read_expected(source, what, ExpectedColumns(rate_header))
 
 
 def read_expected(source: Source, what: str, expected: ExpectedColumns) -> TextTable:

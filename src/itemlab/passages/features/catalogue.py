@@ -44,7 +44,7 @@ THEMES = (
 
 @dataclass(frozen=True, slots=True)
 class CodedFeature:
-    """A feature that coders judge. One without a list of allowed `values` is a count."""
+    """A feature that coders judge. Without a list of allowed `values`, it is a count if `numeric`, or else any text."""
 
     name: str
     block: str

@@ -61,7 +61,7 @@ def draft_export(source: Source, stated: dict[str, Any]) -> ExportDraft | None:
         return None
     if not _could_be_export(source):
         return None
-    expected = ExpectedColumns(_header_rating, lambda _: (), text_format=text_format(options))
+    expected = ExpectedColumns(_header_rating, text_format=text_format(options))
     if (platform := recognise(read_header(source, "response file", expected))) is None:
         return None
     whole = read_expected(source, "response file", expected)

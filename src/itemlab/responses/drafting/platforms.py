@@ -15,7 +15,7 @@ class Skip:
     what: str
     offset: int = 0
     at_end: bool = False  # the rule holds only if it finds nothing but the last two rows
-    first_row: bool = False  # so is the first row, if it has words there and no digit, as a heading in any language
+    first_row: bool = False  # the first row goes too if it has words there and no digit, as a heading does
 
 
 @dataclass(frozen=True, slots=True)

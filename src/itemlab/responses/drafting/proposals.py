@@ -88,7 +88,7 @@ def propose_shape(source: Source, options: LayoutOptions) -> list[Finding]:
 
 
 def _first_lines(path: Path, encoding: str | None) -> list[str]:
-    """None if the file cannot be read, which the reader will report."""
+    """The first lines that are not empty. A file that cannot be read has none, and the reader will report it."""
     try:
         with path.open(encoding=encoding or "utf-8") as file:
             text = file.read(_HEAD_BYTES)

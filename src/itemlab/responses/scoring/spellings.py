@@ -113,7 +113,7 @@ def is_blank_word(text: str) -> bool:
 
 
 def has_meaningful_symbols(text: str) -> bool:
-    """Whether `token` would turn this into another quantity, as 1,000 into 1, or a square into two digits."""
+    """Whether `normalize_value` would make another quantity of this, as 1 of 1,000, or two digits of a square."""
     return bool(re.fullmatch(THOUSANDS, text) and "," not in normalize_value(text)) or bool(
         re.search(_RAISED_OR_LOWERED, text)
     )
