@@ -6,6 +6,7 @@ items' means as a share of the points on offer, which on complete data is the to
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -89,15 +90,22 @@ def _statistics(responses: Responses) -> ItemStatistics:
     squares = np.bincount(owner, cells.category_weights * (cells.category_score - mean[owner]) ** 2, cells.n_items)
     unit = np.where(item_map.testlet < 0, len(item_map.testlets) + np.arange(cells.n_items), item_map.testlet)
 
-    def add_up(slab: tuple[int, int]) -> Floats:
+    def add_up(worth: Floats, slab: tuple[int, int]) -> Floats:
         sums = np.zeros((len(item), 3, 3))
         start = options.rows.start[slab[0] : slab[1] + 1]
         weight, in_unit = cells.weight[slab[0] :], np.zeros((unit.max() + 1, 2))
-        of_answers = unit[item], answers.above_mean, answers.span
+        of_answers = unit[item], worth[item] * answers.above_mean, worth[item] * answers.span
         _standing(start, options.rows.values, weight, answers.number, *of_answers, in_unit, sums)
         return sums
 
-    sums = np.sum(parallel_map(add_up, options.rows.slabs()), axis=0)  # [option, total | rest | outside, n | y | y^2]
+    def moments(worth: Floats) -> Floats:
+        """As [option, total | rest | outside, n | y | y^2], where a step on each item has this `worth`."""
+        return np.sum(parallel_map(partial(add_up, worth), options.rows.slabs()), axis=0)
+
+    # The correlations count steps, as the models do. The mean total counts marks and weights, as the raw score does.
+    sums = moments(np.ones(cells.n_items))
+    worth = item_map.unit * item_map.joined().weight_of_marks[item_map.parts.item]
+    of_total = (sums if (worth == 1).all() else moments(worth))[:, 0]
 
     def over(group: Ints, values: Floats) -> Floats:
         out = np.zeros((len(options.item), *values.shape[1:]))
@@ -114,8 +122,8 @@ def _statistics(responses: Responses) -> ItemStatistics:
     share = weighted / np.bincount(version, weighted)[version]
 
     persons = max(int(np.count_nonzero(cells.rows.sizes)), 1)
-    typical_total = np.nansum(mean * cells.item_weights * counted) / persons
-    typical_span = span @ cells.item_weights / persons
+    typical_total = np.nansum(worth * mean * cells.item_weights * counted) / persons
+    typical_span = (worth * span) @ cells.item_weights / persons
     item_table = table(
         item=list(item_map.names),
         n=cells.item_counts,
@@ -132,7 +140,7 @@ def _statistics(responses: Responses) -> ItemStatistics:
         score=score,
         count=count,
         share=share,
-        mean_total=typical_total + typical_span * ratio(sums[:, 0, 1], sums[:, 0, 0]),
+        mean_total=typical_total + typical_span * ratio(of_total[:, 1], of_total[:, 0]),
         option_total_r=option_r[:, 0],
         option_rest_r=option_r[:, 1],
     )
