@@ -27,10 +27,19 @@ def _row(name, meaning, default):
     return f"| `{_cell(name)}` | {_cell(meaning)} | {default} |"
 
 
+def _flag(declared):
+    return declared.negative_flag if declared.default is True else declared.flag
+
+
+def _reading_settings(command):
+    """The command's settings that the table of reading options describes already."""
+    described = set(map(_flag_row, READING))
+    return [declared for declared in command.settings if declared.kw_only and _flag_row(declared) in described]
+
+
 def _flag_row(declared):
-    name = declared.negative_flag if declared.default is True else declared.flag
     default = "required" if declared.required else shown_default(declared) or ""
-    return _row(f"{name} {'|'.join(map(str, declared.choices))}", flag_help(declared), default)
+    return _row(f"{_flag(declared)} {'|'.join(map(str, declared.choices))}", flag_help(declared), default)
 
 
 def _table(rows):
@@ -46,6 +55,10 @@ def _command(command):
     if issubclass(command, ReadingOptions):
         about += " It takes the options for [reading responses](#reading-responses)."
         shared += READING
+    elif len(some := _reading_settings(command)) > 1:
+        flags = ", ".join(f"`{_flag(declared)}`" for declared in some)
+        about += f" Of the options for [reading responses](#reading-responses), it also takes {flags}."
+        shared += some
     rows = [_row("--output", command.info.output_help, command.info.output)] if command.info.output else []
     if argument:
         rows.insert(0, _row(argument.name.upper(), for_shell(argument.help), "required" if argument.required else ""))
