@@ -54,17 +54,24 @@ class ExportDraft:
     findings: list[Finding]
 
 
-def draft_export(source: Source, stated: dict[str, Any]) -> ExportDraft | None:
-    """Draft the map of a known export, or return None. The `stated` layout options go before any proposal."""
-    options = LayoutOptions(**stated)
+def platform_of(source: Source, stated: dict[str, Any]) -> Platform | None:
+    """The platform whose export this is, judging by its header under the `stated` layout options."""
     if stated.keys() & {"header", "column_names", "fixed_width", "items_in_rows", "string_column"}:
         return None
     if not _could_be_export(source):
         return None
-    expected = ExpectedColumns(_header_rating, text_format=text_format(options))
-    if (platform := recognise(read_header(source, "response file", expected))) is None:
+    return recognise(read_header(source, "response file", _expected_columns(stated)))
+
+
+def _expected_columns(stated: dict[str, Any]) -> ExpectedColumns:
+    return ExpectedColumns(_header_rating, text_format=text_format(LayoutOptions(**stated)))
+
+
+def draft_export(source: Source, stated: dict[str, Any]) -> ExportDraft | None:
+    """Draft the map of a known export, or return None. The `stated` layout options go before any proposal."""
+    if (platform := platform_of(source, stated)) is None:
         return None
-    whole = read_expected(source, "response file", expected)
+    whole = read_expected(source, "response file", _expected_columns(stated))
     if platform.advice:
         raise UnreadableFile(f"{whole.origin.name} is {platform.name}, which is not read. {platform.advice}")
     findings = [Finding("platform", f"{whole.origin.name} is read as {platform.name}.", platform=platform.name)]
