@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import polars as pl
 import pytest
 
 import itemlab
@@ -51,3 +52,10 @@ def test_a_field_that_a_user_added_outlives_scale_and_link():
     scaled = itemlab.scale(old, slope=10, intercept=500)
     linked = itemlab.link(RELEASED / "responses.csv", scaled, items=RELEASED / "items.csv", jobs=1)
     assert linked.calibration["links"][0]["approved_by"] == "the board"
+
+
+def test_a_bank_names_its_model_in_words():
+    table = pl.DataFrame({"item": ["Q1", "Q2"], "a": [2.0, 1.0], "b": [0.5, -1.0]})
+    assert repr(itemlab.read_calibration(table)).endswith("under the 2PL model.")
+    bank = itemlab.read_calibration(table.with_columns(testlet=pl.lit("T"), testlet_sd=0.5), testlet_effect="scaled")
+    assert repr(bank).endswith("the 2PL model with testlet effects that are multiplied by each item's slope.")

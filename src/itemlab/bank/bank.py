@@ -21,6 +21,7 @@ from itemlab.irt.estimation.parameter_table import ability_unit
 from itemlab.irt.model.items import Items
 from itemlab.irt.model.specification import Model
 from itemlab.irt.scores.scorer import CorrelatedAbilities
+from itemlab.report.common_parts import model_in_words, model_name
 from itemlab.report.folder import FileContent
 from itemlab.report.provenance import Summary
 from itemlab.report.result import Result
@@ -222,10 +223,11 @@ class Bank:
 
     def __repr__(self) -> str:
         n_items = sum(len(entry.parts) for entry in self.entries.values())
-        abilities = f", with the abilities {listing(self.abilities.names)}" if self.abilities else ""
+        model = self.saved.model.to_json()
+        abilities = f" Its abilities are {listing(self.abilities.names)}." if self.abilities else ""
         return (
-            f"{self.name} holds {counted(n_items, 'calibrated item')} and {counted(len(self.testlets), 'testlet')}: "
-            f"{self.model.name} model, testlet effect {self.model.effect}{abilities}."
+            f"{self.name} holds {counted(n_items, 'calibrated item')} and {counted(len(self.testlets), 'testlet')}, "
+            f"under {model_in_words(model) if self.testlets else f'the {model_name(model)} model'}.{abilities}"
         )
 
 

@@ -14,8 +14,15 @@ from itemlab.report.layout import ItemDetails, Part, note, section
 from itemlab.report.small_groups import published_options
 from itemlab.report.tabulation import interval, numbers, tabulate
 
+_COMMON_SLOPE = ("rasch", "1pno")
 # The linear predictor under each kind of testlet effect.
 PREDICTORS = {"scaled": "a(θ + γ) + d", "additive": "aθ + γ + d", "free": "aθ + s z + d", "none": "aθ + d"}  # noqa: RUF001
+_TESTLET_EFFECTS = {
+    "scaled": "testlet effects that are multiplied by each item's slope",
+    "additive": "testlet effects that are the same for all of a testlet's items",
+    "free": "a free slope for each item on its testlet's effect",
+    "none": "no testlet effects",
+}
 _PASSAGE_SYMBOLS = {
     **dict.fromkeys(("scaled", "additive"), "γ is the passage's effect on that person"),  # noqa: RUF001
     "free": "z is the passage's effect on that person, s is the item's slope on that effect",
@@ -72,9 +79,17 @@ def model_name(model: Mapping[str, Any]) -> str:
     return model["name"].upper() if model["name"][0].isdigit() else model["name"].capitalize()
 
 
+def model_in_words(model: Mapping[str, Any]) -> str:
+    """As in 'the 2PL model with no testlet effects'. Under a common slope the scaled effect is the additive one."""
+    effect = model["testlet_effect"]
+    if effect == "scaled" and model["name"] in _COMMON_SLOPE:
+        effect = "additive"
+    return f"the {model_name(model)} model with {_TESTLET_EFFECTS[effect]}"
+
+
 def model_description(model: Mapping[str, Any]) -> str:
     """The entry "Model" under "How this was made"."""
-    common_slope, effect = model["name"] in ("rasch", "1pno"), model["testlet_effect"]
+    common_slope, effect = model["name"] in _COMMON_SLOPE, model["testlet_effect"]
     polytomous = "graded response"
     if model["graded_items"] == "partial_credit":
         polytomous = "partial credit" if common_slope else "generalised partial credit"

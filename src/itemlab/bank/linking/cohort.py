@@ -37,6 +37,7 @@ from itemlab.irt.model.structure import (
     ParameterLabel,
 )
 from itemlab.irt.scores.fitted_persons import pooled_moments
+from itemlab.report.common_parts import model_in_words
 from itemlab.responses.responses import Responses
 from itemlab.tables.labels import match_spelling
 
@@ -161,9 +162,8 @@ class SecondCalibration:
     def __init__(self, bank: Bank, new: Bank) -> None:
         if _model_kind(bank) != _model_kind(new):
             raise InputsDisagree(
-                f"{new.name} has the {new.model.name} model with testlet effect {new.model.effect}, but {bank.name} "
-                f"has {bank.model.name} with {bank.model.effect}. Fit the bank's model, or link the responses "
-                "themselves."
+                f"{new.name} has {model_in_words(new.saved.model.to_json())}, but {bank.name} has "
+                f"{model_in_words(bank.saved.model.to_json())}. Fit the bank's model, or link the responses themselves."
             )
         self._new = Bank.of(_in_bank_spelling(bank, new), new.name)
         self.name, self.population = new.name, new.standard
