@@ -58,3 +58,11 @@ def test_a_model_that_the_program_lacks_is_refused(columns, options, program, ca
     bank = itemlab.read_calibration(pl.DataFrame({"item": ["Q1", "Q2"], "b": [0.5, -1.0], **columns}), **options)
     with pytest.raises(itemlab.InputError, match=cause):
         itemlab.write_calibration(bank, program=program)
+
+
+def test_rasch_items_are_said_to_be_mirt_s_2pl_with_slopes_of_1():
+    bank = pl.DataFrame({"item": ["Q1", "Q2"], "b": [0.5, -1.0]})
+    written = itemlab.write_calibration(bank, program="mirt")
+    assert written.items.select("itemtype", "a1").rows() == [("2PL", 1.0)] * 2
+    assert "fixed at 1" in str(written)
+    assert "fixed at 1" not in str(itemlab.write_calibration(bank.with_columns(a=2.0), program="mirt"))

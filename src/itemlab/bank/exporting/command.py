@@ -103,6 +103,12 @@ def _differences(bank: Bank, entries: list[Entry], lacking: list[str], program: 
     joined = [entry.name for entry in entries if entry.name not in bank.records or bank.records[entry.name].parts]
     if joined:
         yield Finding("parts_to_add", f"Add up the parts of {listing(joined)} first: each is one item in these files.")
+    if program == "mirt" and bank.model.common_slope:
+        yield Finding(
+            "rasch_as_2pl",
+            "The Rasch items are listed as mirt's 2PL, or as its gpcm if they are polytomous, with every slope on "
+            "ability fixed at 1. That is the same model: mirt estimates nothing, and gives the Rasch model's scores.",
+        )
     if program == "mirt" and bank.population is None:
         yield Finding(
             "population_unknown", "The population is not known, so the table gives it a mean of 0 and an SD of 1."
