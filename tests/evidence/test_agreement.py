@@ -16,7 +16,7 @@ def long(**raters):
 
 
 def test_agreement_matches_r_on_numbers_and_on_words():
-    """R's psych, as in test_kappa.py."""
+    """R's psych, as in tests/classical/test_agreement.py."""
     words = np.array(["none", "some", "most", "all"])
     for rows, scale in (
         (long(a=FIRST / 2 + 1, b=SECOND / 2 + 1), None),
@@ -133,3 +133,13 @@ def test_an_item_named_only_in_the_first_of_merged_cells_is_refused():
     rows = pl.DataFrame({"sample": 1, "item": ["ideas", None], "rater": ["a", "b"], "rating": [1, 2]})
     with pytest.raises(itemlab.InputError, match="row 2: the item is blank"):
         itemlab.agreement(rows)
+
+
+def test_the_bands_are_attributed_and_dropped_cases_are_advised_on_only_if_there_are_any(tmp_path):
+    def page(rows, name):
+        return (itemlab.agreement(rows).write(tmp_path / name) / "report.html").read_text(encoding="utf-8")
+
+    complete = page(long(a=FIRST, b=SECOND), "complete")
+    assert "moderate by the bands of Landis and Koch" in complete and "excellent by the bands of Cicchetti" in complete
+    assert "cases were dropped" not in complete
+    assert "cases were dropped" in page(long(a=FIRST, b=SECOND[:50]), "dropped")

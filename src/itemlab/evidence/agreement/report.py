@@ -42,6 +42,11 @@ class _CountTable:
     n: Ints  # [part, column]
     hidden: Flags  # [part, column]
 
+    @property
+    def shows_all_usable(self) -> bool:
+        """Whether the page shows that none was dropped. A count that is suppressed shows nothing."""
+        return not (self.n[0, _DROPPED] or self.hidden[0, _DROPPED] or self.n[0, _RECEIVED] < MIN_PERSONS)
+
     def headline(self) -> str:
         received, usable = self.n[0, [_RECEIVED, _USABLE]].tolist()
         if received < MIN_PERSONS:
@@ -138,7 +143,10 @@ def agreement_findings(agreement: pl.DataFrame, counts: pl.DataFrame, summary: M
     elif "ratings" in summary["inputs"]:
         sentence = f"Fewer than {MIN_PERSONS} usable samples have two ratings, so no agreement is shown."
         findings.append(Finding("too_few_samples", sentence))
-    return findings + [Finding("received", f"{table.headline()}.", kind=kind) for kind, table in count_tables.items()]
+    return findings + [
+        Finding("received", f"{table.headline()}.", kind=kind, all_usable=table.shows_all_usable)
+        for kind, table in count_tables.items()
+    ]
 
 
 def agreement_steps(findings: Sequence[Finding]) -> Steps:
@@ -150,11 +158,13 @@ def agreement_steps(findings: Sequence[Finding]) -> Steps:
     elif missed:
         judgement = "Cite these tables as evidence that the ratings are reliable."
     more = "Have more samples rated twice, and run again."
+    all_usable = all(finding.fields["all_usable"] for finding in findings if finding.code == "received")
+    dropped = "If cases were dropped, check in the table of what was received that they are not of one kind."
     return {
         "overall_agreement": judgement,
         "agreement_suppressed": more,
         "too_few_samples": more,
-        "received": "If cases were dropped, check in the table of what was received that they are not of one kind.",
+        "received": None if all_usable else dropped,
     }
 
 
@@ -163,11 +173,12 @@ def _overall_finding(row: Mapping[str, Any]) -> Finding:
         sentence = "The overall agreement is suppressed, since it would reveal a small count of samples."
         return Finding("agreement_suppressed", sentence)
     text = f"Raters agreed exactly in {_figure(row, 'agreement')} of {row['n_pairs']:,} pairs of ratings."
-    for statistic, subject in ("kappa", "Kappa"), ("icc", "The ICC"):
+    for statistic, subject, authors in ("kappa", "Kappa", "Landis and Koch"), ("icc", "The ICC", "Cicchetti"):
         if row[statistic] is not None:
             low, high = row[f"{statistic}_low"], row[f"{statistic}_high"]
-            interval = "" if low is None else f"; 95% interval {low:.2f} to {high:.2f}"
-            text += f" {subject} is {_figure(row, statistic)} ({row[f'{statistic}_band']}{interval})."
+            interval = "" if low is None else f" (95% interval {low:.2f} to {high:.2f})"
+            band = row[f"{statistic}_band"]
+            text += f" {subject} is {_figure(row, statistic)}{interval}, which is {band} by the bands of {authors}."
     return Finding("overall_agreement", text)
 
 
