@@ -39,6 +39,13 @@ def test_tam_s_slope_for_each_category_is_refused():
         itemlab.read_calibration(FILES / "tam-nominal-item.csv")
 
 
+@pytest.mark.parametrize("name", ["2pl-item_irt", "rasch-xsi"])
+def test_a_column_that_was_added_to_a_table_of_tam_is_named(name):
+    table = pl.read_csv(FILES / f"tam-{name}.csv").with_columns(Topic=pl.lit("algebra"))
+    with pytest.raises(itemlab.InputError, match="a table from TAM, and also Topic"):
+        itemlab.read_calibration(table)
+
+
 def test_tam_s_second_dimension_is_refused():
     table = pl.read_csv(FILES / "tam-2pl-item.csv").with_columns(pl.lit(0.5).alias("B.Cat1.Dim2"))
     with pytest.raises(itemlab.InputError, match="second dimension"):

@@ -16,7 +16,7 @@ from itemlab.bank.importing.columns import (
 )
 from itemlab.bank.importing.conventions import CUMULATIVE, PARTIAL_CREDIT, StatedBank, StatedItem
 from itemlab.bank.importing.options import ReadCalibrationOptions
-from itemlab.bank.importing.tam import is_tam_heading, read_tam_table
+from itemlab.bank.importing.tam import columns_added_to_tam_table, is_tam_heading, read_tam_table
 from itemlab.core.errors import (
     InputError,
     InputsDisagree,
@@ -227,6 +227,14 @@ def _read_wide(
     if not any(name.startswith(("difficulty", "intercept")) for name in columns) or (
         item_column is None and meaning_of(table.header[0])
     ):
+        if added := columns_added_to_tam_table(table):
+            raise NoParameters(
+                f"{table.origin.name} has the columns of a table from TAM, and also {listing(added)}. If it is TAM's, "
+                f"remove what was added, and give any testlets or keys with {option('items')}. If it is not, name its "
+                "columns item, slope, and difficulty or intercept.",
+                code="no_parameters",
+                columns=added,
+            )
         raise NoParameters(
             f"{table.origin.name} is neither a calibration nor a table of item parameters, which needs the columns "
             f"item, and difficulty or intercept. It has {listing(filter(None, table.header), 12)}.",

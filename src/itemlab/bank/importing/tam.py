@@ -44,10 +44,22 @@ def is_tam_heading(heading: str) -> bool:
     return bool(_HEADING.fullmatch(normalize_column_name(heading)))
 
 
+def _further_columns(table: TextTable) -> list[str]:
+    names = "", "item", "parameter"
+    return [
+        heading for heading in table.header if not (is_tam_heading(heading) or normalize_column_name(heading) in names)
+    ]
+
+
+def columns_added_to_tam_table(table: TextTable) -> list[str]:
+    """The columns without which this table would be read as TAM's `$item_irt` or `$xsi`."""
+    headings = set(map(normalize_column_name, table.header))
+    return _further_columns(table) if "xsi" in headings or {"alpha", "beta"} <= headings else []
+
+
 def read_tam_table(table: TextTable) -> StatedBank | None:
     """The parameters, or None if the table does not have just the headings of one of TAM's."""
-    headings = {normalize_column_name(heading) for heading in table.header}
-    others = {heading for heading in headings if not _HEADING.fullmatch(heading)} - {"", "item", "parameter"}
+    headings, others = set(map(normalize_column_name, table.header)), _further_columns(table)
     read: Callable[[list[_Row]], Iterator[tuple[str, StatedItem]]]
     if any(heading.startswith("axsi") for heading in headings):
         read, caveat = _from_item, None
