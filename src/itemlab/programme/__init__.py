@@ -5,6 +5,7 @@ project           itemlab.toml, read and checked; `settings` holds its values to
 editing           changes to that file, which keep its comments
 steps             the fixed sequence for one test
 doubts            what holds a test's scores back; `decisions` has what the file records about it
+platform_totals   an export's own totals, beside the raw scores
 folders           the run's folder: what a rerun replaces, and where next year finds its bank
 last_run          what that folder says of one test, and whether it is still current
 earlier_cohort    the results that the bank last gave, and the change since

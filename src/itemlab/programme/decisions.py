@@ -35,6 +35,6 @@ def read_decisions(tables: Any, place: str) -> list[Decision]:
             if not (getattr(decision, name) or "").strip():
                 raise InvalidOption(f"{place} {number}: to {decision.action} needs {name}.", setting=name)
         if decision.action == "accept" and decision.item:
-            raise InvalidOption(f"{place} {number}: accept is for a link or calibration. For an item, write keep.")
+            raise InvalidOption(f"{place} {number}: accept is for a doubt about a whole test. For an item, write keep.")
         decisions.append(decision)
     return decisions

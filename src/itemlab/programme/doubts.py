@@ -1,4 +1,4 @@
-"""What holds a test's scores back: a doubtful key, a calibration that did not converge, or a failed link."""
+"""What holds a test's scores back: a doubtful key or total, a calibration that did not converge, or a failed link."""
 
 import hashlib
 import json
@@ -11,10 +11,12 @@ import polars as pl
 
 from itemlab.bank.linking.result import Link
 from itemlab.calibration.fit.result import Fit
-from itemlab.core.errors import InputError, listing
+from itemlab.core.errors import InputError, counted, listing
 from itemlab.core.findings import Finding
 from itemlab.core.project_file import table_of_test, toml_lines
+from itemlab.programme.platform_totals import differing_totals
 from itemlab.responses.decisions import Decision
+from itemlab.responses.drafting.platforms import Platform
 from itemlab.responses.responses import Responses
 from itemlab.tables.labels import match_spelling
 
@@ -75,6 +77,21 @@ def undecided(
             reason = f" The reason: {decision.reason}" if decision.reason else ""
             used[decision] = [Finding("accepted", f"{doubt.finding} It was accepted after review.{reason}")]
     return waiting, used
+
+
+def total_doubts(platform: Platform, responses: Responses) -> list[Doubt]:
+    """One doubt if any raw score misses the platform's total. To accept it is to accept these differences."""
+    if (totals := differing_totals(platform, responses)) is None:
+        return []
+    n_persons = len(totals.differences)
+    sentence = (
+        f"For {counted(n_persons, 'examinee')}, the raw score does not agree with {totals.heading} in {platform.name}. "
+        "The platform may weight questions, give partial credit or accept other answers, or totals were adjusted."
+    )
+    fingerprint = _fingerprint(totals.heading, sorted(f"{difference:z.2f}" for difference in totals.differences))
+    return [
+        Doubt("read", Finding("totals_differ", sentence, n_persons=n_persons), Decision("accept", doubt=fingerprint))
+    ]
 
 
 def key_doubts(

@@ -38,6 +38,7 @@ _STEPS = {
     "test_refused": "Read in waiting.csv why a test was refused, correct its files, and run again.",
 }
 _WAITS_FOR = {
+    "read": "a decision on raw scores that differ from the platform's totals",
     "analyze": "a decision on its keys",
     "fit": "a decision on its calibration",
     "link": "a decision on its link",

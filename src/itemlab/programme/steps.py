@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from itemlab.core.findings import Finding
 from itemlab.core.manifest import CALIBRATION, MANIFEST, Inputs, digest
 from itemlab.core.output import write_folder
 from itemlab.core.progress import announce, listening
-from itemlab.programme.doubts import Doubt, fit_doubts, key_doubts, link_doubts, undecided
+from itemlab.programme.doubts import Doubt, fit_doubts, key_doubts, link_doubts, total_doubts, undecided
 from itemlab.programme.earlier_cohort import EarlierCohort
 from itemlab.programme.folders import ITEM_MAP
 from itemlab.programme.project import STEPS, PlannedTest
@@ -23,6 +24,7 @@ from itemlab.report.provenance import record
 from itemlab.report.result import Result
 from itemlab.report.small_groups import too_few_to_report
 from itemlab.responses.decisions import amended_map
+from itemlab.responses.drafting.exports import platform_of
 from itemlab.responses.item_map_reading import read_item_map
 from itemlab.responses.options import ReadingOptions
 from itemlab.responses.responses import Responses
@@ -72,6 +74,7 @@ class _Sequence:
         self.test, self.folder, self.jobs = test, folder, jobs
         self.outcome, self.step = Outcome(), "read"
         self.items: Path | None = None  # the item map, after any decisions
+        self.stored_rules: dict[str, Any] | None = None  # the bank's, for blanks and codes
         self.given: dict[str, Any] = {"jobs": jobs, "title": test.name}  # with what later steps take from earlier ones
         self.unwritten: dict[str, Output] = {}  # results with persons' scores, until those are known to be wanted
         self.unused = [decision for decision in test.decisions if not decision.amends_map]
@@ -127,14 +130,13 @@ class _Sequence:
         """With a bank, its model and its rules for blanks and codes hold, unless the file says otherwise."""
         announce(f"{self.test.name}: reading")
         reading: dict[str, Any] = self.test.reading | self._amended_items()
-        stored_rules = None
         if self.test.bank:
             bank = read_calibration(self.test.bank)
-            stored_rules = bank.saved.scoring.to_json()
+            self.stored_rules = bank.saved.scoring.to_json()
             if "model" not in self.test.for_all_steps:
                 self.given["model"] = bank.model.name
         with _quietly():
-            responses = self.given["responses"] = ReadingOptions(**reading).read(stored_rules)
+            responses = self.given["responses"] = ReadingOptions(**reading).read(self.stored_rules)
         self.items = reading.get("items")
         self.outcome.origins |= {  # a control file names further files; an amended map is not an input
             role: origin
@@ -167,7 +169,17 @@ class _Sequence:
         self._record(analysis.summary, "n_persons", "reliability")
         doubts, notes = key_doubts(analysis.key_checks, responses, self._bank_hash)
         self.outcome.notes += notes
-        self._hold_for(doubts)
+        self._hold_for([*self._total_doubts(responses), *doubts])
+
+    def _total_doubts(self, responses: Responses) -> list[Doubt]:
+        """A decision on an item is meant to depart from the platform, so totals are compared under the map as given."""
+        as_given = ReadingOptions(**self.test.reading)
+        if responses.run or (platform := platform_of(self.test.reading["responses"], as_given.layout())) is None:
+            return []
+        if self.items != as_given.items:
+            with _quietly(), suppress(InputError):  # the decision may be what makes the responses readable
+                responses = as_given.read(self.stored_rules)
+        return total_doubts(platform, responses)
 
     def _fit(self, responses: Responses) -> bool:
         """Field-test items are calibrated by this step and by `_link`, with the operational ones held fixed."""

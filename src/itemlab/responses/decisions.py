@@ -48,7 +48,7 @@ class Decision(msgspec.Struct, frozen=True):
         return [decided, Finding("key_decided", detail, reveals_key=True, item=self.item)] if detail else [decided]
 
     def unused(self) -> Finding:
-        about = f"on {self.subject}" if self.item else "to accept a link or calibration"
+        about = f"on {self.subject}" if self.item else "to accept the totals, calibration or link"
         return Finding("decision_unused", f"The recorded decision {about} applies to nothing in this run.")
 
 

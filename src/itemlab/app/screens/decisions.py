@@ -18,7 +18,7 @@ def decision_in_words(decision: Decision) -> str:
         "credit": f"Everyone gets credit for {decision.item}.",
         "exclude": f"{decision.item} is left out.",
         "keep": f"The scoring of {decision.subject} is kept as it is.",
-        "accept": "The calibration or link is accepted as it is.",
+        "accept": "The scoring, calibration or link is accepted as it is.",
     }[decision.action]
 
 

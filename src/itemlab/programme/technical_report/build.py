@@ -19,6 +19,11 @@ from itemlab.report.provenance import record
 from itemlab.report.small_groups import MIN_PERSONS
 
 WORD_DOCUMENT = "technical_report.docx"
+_IN_DOUBT = {
+    "totals_differ": "a difference from the platform's totals",
+    "key_in_doubt": "the scoring of an item",
+    "scoring_in_doubt": "the scoring of an item",
+}
 
 
 def technical_report(tests: Sequence[TestFolder], *, title: str) -> Output:
@@ -88,10 +93,8 @@ def _why_unreported(test: TestFolder) -> str:
         return f"not reported, because it has fewer than {MIN_PERSONS} examinees"
     if test.status == "refused":
         return "refused, because its input could not be used"
-    is_about_key = any(note.code in ("key_in_doubt", "scoring_in_doubt") for note in test.notes)
-    return (
-        f"held back until {'the scoring of an item' if is_about_key else 'its calibration or link'} has been reviewed"
-    )
+    in_doubt = next((_IN_DOUBT[note.code] for note in test.notes if note.code in _IN_DOUBT), "its calibration or link")
+    return f"held back until {in_doubt} has been reviewed"
 
 
 def _chapters(tests: Tests) -> list[Chapter]:
