@@ -191,3 +191,16 @@ def test_a_missed_criterion_an_unapplied_review_and_shrunken_scores_are_said(tmp
     assert "The reviewers' decisions on Q1 are not applied in these scores." in summary
     assert "their change understates that in ability" in chapters and "outer levels tend to be smaller" in chapters
     assert "revised_items.csv" not in chapters
+
+
+def test_kappa_is_withheld_where_it_would_give_the_size_of_a_small_level(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = write_test("a", n=150)
+    answers = pl.read_csv("a.csv")
+    is_perfect = pl.all_horizontal(pl.exclude("person", "sex") == "A")
+    answers.filter(~is_perfect | (is_perfect.cum_sum() <= 3)).write_csv("a.csv")
+    scale = "[scale]\nslope = 50\nintercept = 500\ncuts = [500, 670]\n"  # only a perfect score reaches 670
+    write_project(scale, '[score]\nby = ["sex"]\n', table)
+    printed = Printed(itemlab.run(jobs=1))
+    assert [row[4:] for row in printed.rows("Accuracy and consistency")] == [["*"] * 3] * 3
+    assert [row[-1] for row in printed.rows("Accuracy and consistency by group")] == ["*"] * 2

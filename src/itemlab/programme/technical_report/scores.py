@@ -259,7 +259,7 @@ def classification(all_tests: Tests) -> Chapter:
         return Chapter("classification", title, ["No test has cuts, so no examinee was classified."])
     rows = across(tests, _decisions)
     overall, at_cuts = rows.filter(level=ALL), rows.filter(pl.col("level") != ALL)
-    by_group = across(tests, lambda test: test.by_group("classification", "accuracy").filter(level=ALL))
+    by_group = across(tests, _decisions_by_group)
     decision = Column("Decision", cell=lambda row: "All levels" if row["level"] == ALL else f"{row['level']} or above")
     indices = numbers(".3f", accuracy="Accuracy", consistency="Consistency", kappa="Kappa")
     others = [test for test in all_tests if test not in tests]
@@ -288,7 +288,7 @@ def classification(all_tests: Tests) -> Chapter:
                 rows,
                 {"level": decision, **indices},
                 numbers(".3f", false_positive="Placed too high", false_negative="Placed too low"),
-                hide={"hidden": ["false_positive", "false_negative"]},
+                hide={"hidden": ["kappa", "false_positive", "false_negative"]},
             ),
             table(
                 "Accuracy and consistency by group",
@@ -296,7 +296,7 @@ def classification(all_tests: Tests) -> Chapter:
                 by_group,
                 {**_GROUP, **indices},
                 note="The figures are over all levels.",
-                hide={"small": indices},
+                hide={"small": indices, "hidden": ["kappa"]},
             ),
             [_true_by_observed(test) for test in tests if not test.has_small_level],
         ],
@@ -304,8 +304,13 @@ def classification(all_tests: Tests) -> Chapter:
 
 
 def _decisions(test: ReportedTest) -> pl.DataFrame:
-    """How many were placed too high or too low would give away the size of a small level."""
+    """Kappa, and how many were placed too high or too low, would give away the size of a small level."""
     return test.score.table("classification").filter(by=ALL).with_columns(hidden=test.has_small_level)
+
+
+def _decisions_by_group(test: ReportedTest) -> pl.DataFrame:
+    rows = test.by_group("classification", "accuracy").filter(level=ALL)
+    return rows.with_columns(hidden=test.has_small_level)
 
 
 def _true_by_observed(test: ReportedTest) -> Part:
