@@ -173,8 +173,10 @@ class _Sequence:
 
     def _total_doubts(self, responses: Responses) -> list[Doubt]:
         """A decision on an item is meant to depart from the platform, so totals are compared under the map as given."""
-        as_given = ReadingOptions(**self.test.reading)
-        if responses.run or (platform := platform_of(self.test.reading["responses"], as_given.layout())) is None:
+        as_given, platform = ReadingOptions(**self.test.reading), None
+        with suppress(InputError):  # a file whose header cannot be found without its item map is no export
+            platform = None if responses.run else platform_of(self.test.reading["responses"], as_given.layout())
+        if platform is None:
             return []
         if self.items != as_given.items:
             with _quietly(), suppress(InputError):  # the decision may be what makes the responses readable
