@@ -10,7 +10,7 @@ feature_names the names and units of passages' features
 charts        charts that several subjects share; `wright_map` is the Wright map
 labels        long names, shortened so that they still differ
 links         where a finding leads on its page
-small_groups  the rule that no figure describes fewer than ten persons
+small_groups  the rule that no figure describes fewer than ten persons; `differencing` applies it to overlapping groups
 html_page     the page, with page.css and page.js
 item_cards    (.js and .css) the item review, which draws the cards of `document.ItemCards`
 word          the Word document; `word_markup` has its text and tables, and `word_figures` draws its charts

@@ -87,12 +87,16 @@ def model_in_words(model: Mapping[str, Any]) -> str:
     return f"the {model_name(model)} model with {_TESTLET_EFFECTS[effect]}"
 
 
+def polytomous_model(model: Mapping[str, Any]) -> str:
+    """The name of the model that polytomous items follow."""
+    if model["graded_items"] != "partial_credit":
+        return "graded response"
+    return "partial credit" if model["name"] in _COMMON_SLOPE else "generalised partial credit"
+
+
 def model_description(model: Mapping[str, Any]) -> str:
     """The entry "Model" under "How this was made"."""
     common_slope, effect = model["name"] in _COMMON_SLOPE, model["testlet_effect"]
-    polytomous = "graded response"
-    if model["graded_items"] == "partial_credit":
-        polytomous = "partial credit" if common_slope else "generalised partial credit"
     symbols = [
         "θ is the person's ability",
         _PASSAGE_SYMBOLS[effect],
@@ -101,7 +105,7 @@ def model_description(model: Mapping[str, Any]) -> str:
     ]
     return (
         f"{model_name(model)} with the {model['link']} link and the predictor {PREDICTORS[effect]}, where "
-        f"{listing(filter(None, symbols))}. Polytomous items, if any, follow the {polytomous} model."
+        f"{listing(filter(None, symbols))}. Polytomous items, if any, follow the {polytomous_model(model)} model."
     )
 
 

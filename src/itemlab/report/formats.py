@@ -33,3 +33,8 @@ def half_up(value: float, decimals: int = 0) -> Decimal:
 def share(part: int, whole: int, decimals: int = 0) -> str:
     """'12 of 96 (13%)'."""
     return f"{part:,} of {whole:,}" + (f" ({half_up(100 * part / whole, decimals)}%)" if whole else "")
+
+
+def score_style(slope: float | None) -> str:
+    """The format of means and errors on a scale with so many points to a unit of ability; None for ability itself."""
+    return ".1f" if slope and slope >= 5 else ".2f"

@@ -18,7 +18,7 @@ from itemlab.core.tables import to_jsonable
 from itemlab.report.charts import BLUE, RED, Figure, axes, escaped_labels, rule
 from itemlab.report.common_parts import model_description, sampling_description
 from itemlab.report.document import Report, Section, Span, Subheading, Tile
-from itemlab.report.formats import number
+from itemlab.report.formats import number, score_style
 from itemlab.report.glossary import explain
 from itemlab.report.layout import build_report, chart, paragraph, section
 from itemlab.report.next_steps import Steps, steps_after
@@ -84,7 +84,7 @@ def _growth(summary: Mapping[str, Any], scaling: Scaling | None) -> str:
     if (growth := summary["growth"]) is None:
         return "The bank does not record the mean of its own cohort, so there is no baseline for growth."
     baseline, unit = summary["baseline_mean"], scaling.slope if scaling else 1 / summary["baseline_sd"]
-    style = "z.1f" if unit >= 5 else "z.2f"
+    style = f"z{score_style(unit)}"
     in_sds = f"{abs(growth) / summary['baseline_sd']:.2f} SDs"
     amount = f"{abs(growth) * unit:{style}} scale points ({in_sds})" if scaling else in_sds
     text = f"The new cohort is {amount} {'above' if growth >= 0 else 'below'} the cohort that set the bank's scale"
@@ -194,7 +194,7 @@ def _growth_tile(summary: Mapping[str, Any], scaling: Scaling | None) -> Tile:
         return Tile(number(summary["cohort_mean"]), "mean ability", "of the new cohort, on the bank's scale")
     against = "against the cohort that set the scale"
     if scaling:
-        points = number(summary["growth_in_scale_points"], "+.1f" if scaling.slope >= 5 else "+.2f")
+        points = number(summary["growth_in_scale_points"], f"+{score_style(scaling.slope)}")
         return Tile(points, "scale points", against)
     return Tile(number(summary["growth"] / summary["baseline_sd"], "+.2f"), "SDs of ability", against)
 

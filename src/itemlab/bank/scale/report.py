@@ -14,6 +14,7 @@ from itemlab.core.spelling import command, option
 from itemlab.report.charts import Figure, axes, escaped_label, precision_line, rule
 from itemlab.report.common_parts import model_description
 from itemlab.report.document import Report, Section
+from itemlab.report.formats import score_style
 from itemlab.report.layout import build_report, chart, paragraph, section
 from itemlab.report.next_steps import steps_after
 from itemlab.report.tabulation import numbers, tabulate
@@ -86,7 +87,7 @@ def _conversion(form: pl.DataFrame, scaling: Scaling) -> Section:
     table = tabulate(
         form,
         {"raw_score": ("Raw score", "g"), "theta": ("Ability", ".2f"), "scale_score": ("Scale score", "g")},
-        numbers(".1f" if scaling.slope >= 5 else ".2f", scale_se="Error", scale_se_independent="Error if independent"),
+        numbers(score_style(scaling.slope), scale_se="Error", scale_se_independent="Error if independent"),
         bool(scaling.cuts) and {"level": "Level", "level_probability": ("Chance that it is the true level", ".0%")},
         limit=MAX_TABLE_ROWS,
     )

@@ -13,6 +13,7 @@ from itemlab.core.tables import to_jsonable
 from itemlab.report.charts import BLUE, Figure, axes, rule
 from itemlab.report.common_parts import left_out_section, model_description
 from itemlab.report.document import Report, Section
+from itemlab.report.formats import score_style
 from itemlab.report.layout import build_report, chart, note, section
 from itemlab.report.next_steps import steps_after
 from itemlab.report.small_groups import JOINED_BARS_NOTE, MIN_PERSONS, few, joined_levels, published_bands, withheld
@@ -86,7 +87,7 @@ def _levels_section(levels: pl.DataFrame, summary: BankSummary, *, are_joined: b
 def _groups_section(summaries: pl.DataFrame, levels: pl.DataFrame, summary: BankSummary) -> Section:
     """Suppressed groups are only counted, since a label might name a person. Shares must not undo joined levels."""
     shown = summaries.drop_nulls("n_persons")
-    style = ".1f" if summary["scaling"] and summary["scaling"]["slope"] >= 5 else ".2f"
+    style = score_style(summary["scaling"]["slope"] if summary["scaling"] else None)
     names = [] if few(levels["n_persons"], summary).any() else levels["level"].to_list()
     first_of_each = shown.filter(pl.int_range(pl.len()).over("by") < MAX_ROWS)
     n_suppressed = len(summaries) - len(shown)

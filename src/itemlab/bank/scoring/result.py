@@ -30,6 +30,7 @@ from itemlab.core.pool import workers
 from itemlab.core.spelling import option
 from itemlab.core.tables import table, to_jsonable
 from itemlab.report.document import Report
+from itemlab.report.formats import score_style
 from itemlab.report.provenance import record
 from itemlab.report.result import table_property
 from itemlab.tables.files import Origin
@@ -221,7 +222,7 @@ class Scores(ResultWithDecisions):
         lead = f"Scored {n_scored:,} of {counted(figures['n_persons'], 'person')}, by "
         lead += "raw score" if method == "raw" else method.upper()
         if figures["sem"] is not None:
-            style = "z.1f" if self._bank.scaling and self._bank.scaling.slope >= 5 else "z.2f"
+            style = f"z{score_style(self._bank.scaling.slope if self._bank.scaling else None)}"
             mean, sd, sem = (format(figures[name], style) for name in ("mean", "sd", "sem"))
             lead += f": mean {mean}, SD {sd}, standard error {sem}"
         yield Finding("scored", f"{lead}.")

@@ -9,6 +9,7 @@ from itemlab.programme.technical_report.design import flag_words
 from itemlab.programme.technical_report.folders import ReportedTest
 from itemlab.programme.technical_report.parts import Tests, table
 from itemlab.report.document import Section
+from itemlab.report.formats import score_style
 from itemlab.report.layout import Part, section
 from itemlab.report.tabulation import Column, numbers
 
@@ -78,7 +79,7 @@ def _conversions(test: ReportedTest) -> Iterator[Part]:
             f"Raw scores on {name} run to {rows.select(pl.col('raw_score').max()).item():g}",
             rows,
             {"raw_score": ("Raw score", "g"), "theta": ("Ability", ".2f"), "scale_score": ("Scale score", "g")},
-            {"scale_se": ("Standard error", ".1f" if test.scaling["slope"] >= 5 else ".2f"), "level": "Level"},
+            {"scale_se": ("Standard error", score_style(test.scaling["slope"])), "level": "Level"},
             note="Where a limit of the scale holds the score, or the usual error would be very large, the error is the "
             "root mean squared error of examinees with that raw score.",
         )

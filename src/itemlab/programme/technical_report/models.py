@@ -20,7 +20,7 @@ from itemlab.programme.technical_report.parts import (
     table,
 )
 from itemlab.report.charts import interval_chart
-from itemlab.report.common_parts import PREDICTORS, model_name, sampling_description
+from itemlab.report.common_parts import PREDICTORS, model_name, polytomous_model, sampling_description
 from itemlab.report.document import Subheading
 from itemlab.report.formats import number, number_range
 from itemlab.report.layout import Part, numbered_chart
@@ -282,14 +282,11 @@ def _model_sentence(summary: Mapping[str, Any]) -> str:
     terms = {"none": "", "free": ", with a slope s on the passage's effect z"}.get(
         effect, ", with \N{GREEK SMALL LETTER GAMMA} the passage's effect"
     )
-    polytomous = "graded response"
-    if model["graded_items"] == "partial_credit":
-        polytomous = "partial credit" if model["name"] == "rasch" else "generalised partial credit"
     return (
         f"Items were calibrated under the {model_name(model)} model, with the {model['link']} link and the predictor "
         f"{PREDICTORS[effect]}, where θ is ability, a {slope} and d is its intercept{terms}. "
         + ("The logit carries no factor of 1.7. " if model["link"] == "logit" else "")
-        + f"Any item of several points follows the {polytomous} model."
+        + f"Any item of several points follows the {polytomous_model(model)} model."
     )
 
 

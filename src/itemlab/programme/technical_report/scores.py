@@ -20,7 +20,7 @@ from itemlab.programme.technical_report.parts import (
 )
 from itemlab.report.charts import Figure
 from itemlab.report.document import Subheading
-from itemlab.report.formats import number
+from itemlab.report.formats import number, score_style
 from itemlab.report.layout import Part, numbered_chart
 from itemlab.report.small_groups import JOINED_BARS_NOTE
 from itemlab.report.subtotals import ALL
@@ -49,7 +49,7 @@ def _has_cuts(test: ReportedTest) -> bool:
 
 
 def _error_style(tests: Tests) -> str:
-    return ".1f" if all(test.scaling and test.scaling["slope"] >= 5 for test in tests) else ".2f"
+    return score_style(min((test.scaling["slope"] for test in tests if test.scaling), default=None))
 
 
 def scales(tests: Tests) -> Chapter:
