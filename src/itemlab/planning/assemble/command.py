@@ -29,7 +29,8 @@ from itemlab.planning.assemble.programme import MaximinProgramme, first_forms, i
 from itemlab.planning.assemble.report import assembly_findings, assembly_report
 from itemlab.planning.assemble.search import Search
 from itemlab.planning.options import AssembleOptions
-from itemlab.planning.pool import Pool, TestletSds, read_predictions, with_testlet_sds
+from itemlab.planning.pool import Pool
+from itemlab.planning.testlet_sds import TestletSds, read_predictions, with_testlet_sds
 from itemlab.report.document import Report
 from itemlab.report.provenance import record
 from itemlab.report.result import Result

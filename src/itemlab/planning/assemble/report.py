@@ -9,7 +9,7 @@ from itemlab.core.errors import counted, listing
 from itemlab.core.findings import Finding
 from itemlab.core.spelling import option
 from itemlab.planning.assemble.limits import ENEMIES, KEYS
-from itemlab.planning.pool import sd_findings
+from itemlab.planning.testlet_sds import sd_findings
 from itemlab.report.charts import VERDICT_COLOURS, Figure, axes, precision_line, rule
 from itemlab.report.common_parts import model_description
 from itemlab.report.document import Content, Report, Section, Span, Table

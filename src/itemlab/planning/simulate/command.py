@@ -23,11 +23,12 @@ from itemlab.core.progress import announce
 from itemlab.core.spelling import option
 from itemlab.core.tables import labels, table, to_jsonable
 from itemlab.planning.options import MAX_CELLS, SimulateOptions
-from itemlab.planning.pool import Pool, read_predictions, with_testlet_sds
+from itemlab.planning.pool import Pool
 from itemlab.planning.simulate.design import parameter_rows, read_design
 from itemlab.planning.simulate.power import power_study
 from itemlab.planning.simulate.report import simulation_findings, simulation_report
 from itemlab.planning.simulate.simulated_test import SimulatedTest, reliability_table
+from itemlab.planning.testlet_sds import read_predictions, with_testlet_sds
 from itemlab.report.document import Report
 from itemlab.report.provenance import record
 from itemlab.report.result import Result

@@ -8,7 +8,7 @@ import polars as pl
 from itemlab.core.errors import counted, listing
 from itemlab.core.findings import Finding
 from itemlab.core.spelling import command
-from itemlab.planning.pool import UNKNOWN, sd_findings
+from itemlab.planning.testlet_sds import UNKNOWN, sd_findings
 from itemlab.report.charts import BLUE, GREY, Figure, axes, rule
 from itemlab.report.common_parts import model_description
 from itemlab.report.document import Report, Section
