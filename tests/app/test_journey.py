@@ -21,7 +21,7 @@ def write_workbook(path):
     right = np.array(["ABCD".index(key) for key in KEYS])
     chosen = np.where(data.scores == 1, right, (right + rng.integers(1, 4, data.scores.shape)) % 4)
     answers = pl.DataFrame(np.array(list("ABCD"))[chosen], data.names, orient="row")
-    persons = data.wide().select("person", school=pl.Series(rng.choice(["North", MARKUP], 400)))
+    persons = data.wide().select(pupil_no="person", school=pl.Series(rng.choice(["North", MARKUP], 400)))
     persons.hstack(answers).write_excel(path)
 
 
@@ -71,13 +71,17 @@ def test_a_workbook_of_raw_options_becomes_a_report_and_scores(browser, tmp_path
         page.set_input_files("input[type=file]", tmp_path / "spring.xlsx")
         see(page, "Found 400 examinees and 12 items.")
         see(page, MARKUP)
+        expect(page.locator(".first-rows th").first).to_have_text("pupil_no")
 
         click(page, "Next: the items")
         see(page, "Fill in the key of 12 items")
         cell(page, 0, 2).click()
         page.evaluate("text => navigator.clipboard.writeText(text)", "\r\n".join(["Key", *typed_keys, ""]))
         page.keyboard.press("ControlOrMeta+v")
-        cell(page, 3, 2).click(modifiers=["Shift"])
+        cell(page, 2, 2).click(modifiers=["Shift"])
+        expect(last := page.get_by_role("combobox", name="To item")).to_have_value("I03", timeout=PATIENCE)
+        last.fill("i04")  # typed, and not picked from the list
+        last.press("Tab")
         name = page.get_by_label("Passage of these items")
         for passage in PASSAGES:
             name.fill(passage)
@@ -93,12 +97,19 @@ def test_a_workbook_of_raw_options_becomes_a_report_and_scores(browser, tmp_path
         expect(cell(page, 8, 1)).to_have_text(MARKUP)
         cell(page, 9, 3).click()
         page.keyboard.press("Delete")
+        cell(page, 1, 2).click()
+        page.keyboard.type("E\n")
+        see(page, "Nobody chose the key of I02.")
+        click(page, "Undo")
         see(page, "Ready to run.")
 
         click(page, "Run the analysis")
         see(page, "The key of I01 is D, but abler persons choose A.")
         click(page, "Change the key to A")
         see(page, "Run again to apply your changes")
+        click(page, "2. Items")
+        see(page, "D → A")
+        expect(page.locator('.ag-row[row-index="0"] .keyed b')).to_have_text("A", timeout=PATIENCE)
         click(page, "3. Settings")
         for label, text in {"Mean": "500", "SD": "50", "Cuts": "470, 530"}.items():
             page.get_by_label(label, exact=True).fill(text)

@@ -35,7 +35,7 @@ class Page:
         ui.colors(primary="#1f4e79", negative="#b3261e")
         ui.add_head_html(f"<style>{_static('app.css')}</style><script>{_static('app.js')}</script>")
         ui.on_exception(lambda error: show_refusal(program_fault(error)))
-        self._top, self._body = html.header().classes("top"), html.main().classes("screen")
+        self._top, self._body = html.header().classes("top"), box("screen")
         self.workspace = Workspace(shared, demo=demo, test=test)
         self.open(step if step in _STEPS else None)
 

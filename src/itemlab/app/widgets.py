@@ -1,7 +1,7 @@
 """The screens' common parts. Text goes into labels and never into HTML, so users' text stays text."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +13,7 @@ from itemlab.core.errors import InputError
 from itemlab.core.findings import Finding
 from itemlab.core.spelling import for_page
 from itemlab.tables.files import MAX_TABLE_BYTES, require_size
+from itemlab.tables.labels import normalize_label
 
 Tone = Literal["good", "info", "warning", "error"]
 
@@ -106,6 +107,25 @@ def folded(title: str, fill: Callable[[], object], *, is_open: bool = False) -> 
 
     expansion.on_value_change(open_once)
     open_once()
+
+
+def item_chooser(label: str, names: Sequence[str] = (), on_change: Callable[[], Any] | None = None) -> ui.select:
+    """A list of items, whose value is an item's place. A name that is typed in full counts as chosen."""
+    typed: list[str] = []
+
+    def choose_typed() -> None:
+        if typed:
+            name = normalize_label(typed[-1])
+            places = (k for k in range(len(select.options)) if normalize_label(select.options[k]) == name)
+            select.value = next(places, select.value)
+            typed.clear()
+
+    with box() as frame:
+        select = ui.select(dict(enumerate(names)), label=label, with_input=True, on_change=on_change)
+    select.props("outlined dense stack-label options-dense").on_value_change(typed.clear)
+    frame.on("input.capture", lambda event: typed.append(event.args), js_handler="(event) => emit(event.target.value)")
+    frame.on("focusout.capture", choose_typed, []).on("keydown.enter.capture", choose_typed, [])
+    return select
 
 
 def file_chooser(text: str, uploads: Uploads, on_file: Callable[[Path], Any], *, large: bool = False) -> None:

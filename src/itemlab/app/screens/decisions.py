@@ -6,7 +6,8 @@ from functools import partial
 from msgspec.structs import replace
 from nicegui import ui
 
-from itemlab.app.widgets import box, button, heading, quiet, small_button
+from itemlab.app.widgets import box, button, heading, item_chooser, quiet, small_button
+from itemlab.core.errors import InvalidOption
 from itemlab.programme.editing import TestTable
 from itemlab.programme.last_run import Waiting
 from itemlab.responses.decisions import Decision
@@ -68,13 +69,11 @@ def recorded_decisions(test: TestTable, on_change: Callable[[], object]) -> None
 def item_dropper(items: Sequence[str], test: TestTable, on_change: Callable[[], object]) -> None:
     def drop() -> object:
         if item.value is None:
-            return None
-        test.decide(Decision("exclude", item.value, reason=reason.value.strip()))
+            raise InvalidOption("Choose the item to leave out.")
+        test.decide(Decision("exclude", item.options[item.value], reason=reason.value.strip()))
         return on_change()
 
     with box("line"):
-        item = ui.select(list(dict.fromkeys(items)), label="Item", with_input=True).classes("short")
-        reason = ui.input("Your reason (optional)").classes("short")
-        for control in item, reason:
-            control.props("outlined dense stack-label")
+        item = item_chooser("Item", list(dict.fromkeys(items))).classes("short")
+        reason = ui.input("Your reason (optional)").props("outlined dense stack-label").classes("short")
         button("Leave it out", drop)

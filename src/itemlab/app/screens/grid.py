@@ -67,10 +67,20 @@ class Grid:
         )
         self._grid.on("gridReady", self._send_all, [])
 
-    def show(self, sheet: MapSheet, answers: Mapping[str, ItemAnswers], marks: Mapping[Cell, Mark]) -> None:
-        """Send only the rows that have changed, so that an edit costs the same in a long map as in a short one."""
+    def show(
+        self,
+        sheet: MapSheet,
+        answers: Mapping[str, ItemAnswers],
+        marks: Mapping[Cell, Mark],
+        new_keys: Mapping[int, str],
+    ) -> None:
+        """Send only the rows that have changed, so that an edit costs the same in a long map as in a short one.
+
+        `new_keys` are by row: those that a decision has put in the place of the map's.
+        """
         rows: list[dict[str, Any]] = [
-            {"id": str(number), _ANSWERS: _answers(answers.get(normalize_label(item)), key), "marks": {}}
+            {"id": str(number), "marks": {}, "newKey": new_keys.get(number)}
+            | {_ANSWERS: _answers(answers.get(normalize_label(item)), new_keys.get(number, key))}
             | {f"c{k}": text for k, text in enumerate(cells)}
             for number, (cells, item, key) in enumerate(
                 zip(sheet.rows, sheet.column("item"), sheet.column("key"), strict=True)
@@ -112,7 +122,8 @@ _OPTIONS = {
         "suppressMovable": True,
         "cellDataType": False,
         "cellClassRules": {
-            f":{kind}": f"(cell) => itemlab.mark(cell)[0] === '{kind}'" for kind in ("wrong", "due", "decided")
+            f":{kind}": f"(cell) => itemlab.mark(cell)[0] === '{kind}'"
+            for kind in ("wrong", "due", "decided", "rekeyed")
         },
         ":tooltipValueGetter": "(cell) => itemlab.mark(cell)[1]",
     },
@@ -140,6 +151,8 @@ def _columns(sheet: MapSheet) -> list[dict[str, Any]]:
         columns[k] = {"field": f"c{k}", "headerName": title, "headerTooltip": meaning, "editable": True, "width": width}
         if usual == "role":
             columns[k] |= {"cellEditor": "agSelectCellEditor", "cellEditorParams": {"values": ["", *ROLES]}}
+        elif usual == "key":
+            columns[k] |= {":valueFormatter": "itemlab.key"}
         elif usual == "answers_seen":
             del columns[k]
     first = columns.pop(item or 0) | {"pinned": "left"}
@@ -148,6 +161,14 @@ def _columns(sheet: MapSheet) -> list[dict[str, Any]]:
     answers |= {":tooltipValueGetter": "itemlab.answersAsText"}
     before = [column for k, column in columns.items() if key is None or k <= key]
     return [first, *before, answers, *list(columns.values())[len(before) :]]
+
+
+def lights_no_answer(answers: ItemAnswers | None, key: str) -> bool:
+    """Whether all of an item's answers are shown, and the key is a letter that is not among them."""
+    if answers is None or len(key := key.strip()) != 1 or not key.isalpha():
+        return False
+    are_all_shown = 0 < answers.n_answers == sum(answers.counts.values())
+    return are_all_shown and key.casefold() not in map(str.casefold, answers.counts)
 
 
 def _answers(answers: ItemAnswers | None, key: str) -> list[tuple[str, str, bool]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from nicegui import background_tasks, ui
 
 from itemlab.app.screens.decisions import decision_in_words
-from itemlab.app.screens.grid import COLUMNS, Grid, Mark, heading_of
+from itemlab.app.screens.grid import COLUMNS, Grid, Mark, heading_of, lights_no_answer
 from itemlab.app.screens.screen import Screen
 from itemlab.app.widgets import (
     box,
@@ -17,6 +17,7 @@ from itemlab.app.widgets import (
     file_chooser,
     folded,
     heading,
+    item_chooser,
     notice,
     quiet,
     refilled,
@@ -26,6 +27,7 @@ from itemlab.app.widgets import (
 )
 from itemlab.core.errors import InputError, InvalidOption, counted, listing
 from itemlab.core.findings import Finding
+from itemlab.responses.decisions import Decision
 from itemlab.responses.map_sheet import Cell, MapSheet, Mistake
 from itemlab.responses.preview import ItemAnswers
 from itemlab.tables.labels import normalize_label
@@ -74,12 +76,11 @@ class ItemsScreen(Screen):
 
     def _run_tool(self) -> None:
         with box("run-tool"):
-            self.first = ui.select({}, label="From item", with_input=True, on_change=self._highlight)
-            self.last = ui.select({}, label="To item", with_input=True, on_change=self._highlight)
+            self.first = item_chooser("From item", on_change=self._highlight)
+            self.last = item_chooser("To item", on_change=self._highlight)
             self.column = ui.select({}, label="Column", on_change=self._label_text)
-            self.text = ui.input().on("keydown.enter", self._fill_run)
-            for control in self.first, self.last, self.column, self.text:
-                control.props("outlined dense stack-label" + ("" if control is self.text else " options-dense"))
+            self.column.props("outlined dense stack-label options-dense")
+            self.text = ui.input().props("outlined dense stack-label").on("keydown.enter", self._fill_run)
             button("Fill in", self._fill_run)
 
     def _label_text(self) -> None:
@@ -210,11 +211,19 @@ class ItemsScreen(Screen):
         mistakes = self.mistakes
         if not mistakes and isinstance(read, InputError) and not (unkeyed and read.code == "not_a_score"):
             mistakes = [Mistake(read, sheet.cells_of(read))]
-        marks = self._decided_cells() | dict.fromkeys(
-            unkeyed, ("due", "These answers are not scores. Fill in the key.")
-        )
+        decided, key_column = self._decided_rows(), sheet.find("key") or sheet.find("item") or 0
+        unchosen = [(row, key_column) for row in self._rows_with_unchosen_keys() if row not in decided]
+        marks: dict[Cell, Mark] = {
+            (row, key_column): (
+                "rekeyed" if decision.new_key else "decided",
+                f"{decision_in_words(decision)} You decided that under Results.",
+            )
+            for row, decision in decided.items()
+        }
+        marks |= dict.fromkeys(unkeyed, ("due", "These answers are not scores. Fill in the key."))
+        marks |= dict.fromkeys(unchosen, ("due", "Nobody chose this option."))
         marks |= {cell: ("wrong", words(mistake.error)) for mistake in mistakes for cell in mistake.cells}
-        self.grid.show(sheet, self.answers, marks)
+        self.grid.show(sheet, self.answers, marks, {row: one.new_key for row, one in decided.items() if one.new_key})
         with refilled(self.status):
             if mistakes:
                 self._mistakes(mistakes)
@@ -223,8 +232,14 @@ class ItemsScreen(Screen):
                 due = f"Fill in the key of {counted(len(names), 'item')}: {listing(names, 4)}."
                 with notice("warning", f"{due} Type in the yellow cells, or click the first and paste from Excel."):
                     small_button("Go to the first", partial(self.grid.focus, unkeyed[0]))
+            elif unchosen:
+                names = [sheet.column("item")[row] for row, _ in unchosen]
+                with notice("warning", f"Nobody chose the key of {listing(names, 4)}. Check it before you run."):
+                    small_button("Go to the cell", partial(self.grid.focus, unchosen[0]))
             elif isinstance(read, list):
                 self._ready(read)
+            elif self.workspace.running:
+                notice("info", "The analysis is running. Your changes are saved, and will be checked when it ends.")
             else:
                 with box("notice info"):
                     busy("Checking the map against the answers…")
@@ -237,7 +252,7 @@ class ItemsScreen(Screen):
             if first.cells:
                 small_button("Go to the cell", partial(self.grid.focus, first.cells[0]))
             if "setting" in first.error.fields or first.error.template != str(first.error):  # it names a setting
-                small_button("Go to the settings", partial(self.open, "responses"))
+                small_button("Change how the file is read", partial(self.open, "responses"))
 
     def _ready(self, read: list[Finding]) -> None:
         stated = self.workspace.test.settings()
@@ -263,13 +278,23 @@ class ItemsScreen(Screen):
             and answers.needs_key
         ]
 
-    def _decided_cells(self) -> dict[Cell, Mark]:
-        marks, column = {}, self.map.find("key") or self.map.find("item") or 0
+    def _rows_with_unchosen_keys(self) -> list[int]:
+        cells = zip(*map(self.map.column, ("item", "key", "role")), strict=True)
+        return [
+            row
+            for row, (item, key, role) in enumerate(cells)
+            if normalize_label(role) != "excluded" and lights_no_answer(self.answers.get(normalize_label(item)), key)
+        ]
+
+    def _decided_rows(self) -> dict[int, Decision]:
+        """The last decision that amends each row. One on a key is about that key, and perhaps about one form."""
+        columns = (map(normalize_label, self.map.column(name)) for name in ("item", "form", "key"))
+        rows, decided = list(zip(*columns, strict=True)), {}
         with suppress(InputError):
-            decided = {
-                normalize_label(one.item or ""): one for one in self.workspace.test.decisions() if one.amends_map
-            }
-            for row, item in enumerate(self.map.column("item")):
-                if decision := decided.get(normalize_label(item)):
-                    marks[row, column] = "decided", f"{decision_in_words(decision)} You decided that under Results."
-        return marks
+            for decision in (one for one in self.workspace.test.decisions() if one.amends_map):
+                item, form, key = (normalize_label(text or "") for text in (decision.item, decision.form, decision.key))
+                for row, (its_item, its_form, its_key) in enumerate(rows):
+                    is_about_row = form in ("", its_form) and its_key in ("", key)
+                    if its_item == item and (decision.action != "rekey" or is_about_row):
+                        decided[row] = decision
+        return decided

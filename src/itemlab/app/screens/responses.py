@@ -21,6 +21,7 @@ from itemlab.responses.winsteps.control import is_control_file
 from itemlab.tables.files import split_sheet
 
 _MAX_COLUMNS = 30  # of the first rows
+_RENAMED = {"person": "id_column", "form": "form_column"}
 _FOR_THE_MAP = {"items_found", "keys_needed", "testlets_needed"}  # notes that the next step takes up
 
 
@@ -168,8 +169,14 @@ class ResponsesScreen(Screen):
                 button("Match the map to this file", match)
                 quiet("What you filled in stays for the items that both have, and a copy of the map is kept.")
 
+    def _header(self, preview: Preview) -> list[str]:
+        """The reader renames the stated columns of ids and forms. The user knows them by the file's names."""
+        stated = self.workspace.test.settings()
+        own = {usual: str(stated[name]) for usual, name in _RENAMED.items() if name in stated}
+        return [own.get(name, name) for name in preview.header]
+
     def _first_rows(self, preview: Preview) -> None:
-        if not (header := preview.header[:_MAX_COLUMNS]):
+        if not (header := self._header(preview)[:_MAX_COLUMNS]):
             return
         columns = [{"name": f"c{k}", "field": f"c{k}", "label": name, "align": "left"} for k, name in enumerate(header)]
         rows = [
@@ -186,7 +193,7 @@ class ResponsesScreen(Screen):
 
     def _forms(self, sheets: list[str], preview: Preview | InputError | None) -> None:
         workspace, stated = self.workspace, self.workspace.test.settings()
-        header = preview.header if isinstance(preview, Preview) else []
+        header = self._header(preview) if isinstance(preview, Preview) else []
         columns = [name for name in dict.fromkeys(header) if name]
         form = Form(workspace, None, self.refresh, dict.fromkeys(("id_column", "attempt_column"), columns))
         heading("If something was misread")

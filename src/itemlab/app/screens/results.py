@@ -52,7 +52,7 @@ class ResultsScreen(Screen):
             test, _, step = running.step.rpartition(": ")
             sentence = _STEPS[step][1] if step in _STEPS else running.step or "Starting"
             label.text = f"{test}: {sentence}…" if step in _STEPS and is_one_of_several else f"{sentence}…"
-            clock.text = f"{time.monotonic() - running.began:.0f} seconds so far."
+            clock.text = f"{counted(round(time.monotonic() - running.began), 'second')} so far."
 
         def cancel() -> None:
             self.workspace.worker.cancel(running.job)
@@ -108,6 +108,7 @@ class ResultsScreen(Screen):
             with notice("error", one.message), box("line"):
                 step = "items" if one.step in ("read", "analyze") else "settings"
                 button(f"Go to the {step}", partial(self.open, step))
+                button("Change how the file is read", partial(self.open, "responses"))  # every step reads it
         if doubts:
             ui.label("Scores are held back until you decide. The report below has the evidence on each item.")
         for doubt in doubts:

@@ -19,6 +19,8 @@ const itemlab = {
 
   mark: (cell) => cell.data?.marks[cell.colDef.field] ?? [],
 
+  key: (cell) => (cell.data?.newKey ? `${cell.value} → ${cell.data.newKey}` : cell.value),
+
   answers(cell) {
     const list = document.createElement("span");
     for (const [text, share, isKey] of cell.value ?? []) {
