@@ -10,6 +10,7 @@ import pytest
 
 from itemlab.core.arrays import Floats
 from itemlab.core.jit import Array2D, Float1D, Int1D, kernel
+from itemlab.core.rows import Rows
 from tests.support.commands import python
 
 
@@ -78,3 +79,14 @@ def test_threads_and_an_assistant_fill_an_empty_cache(tmp_path, monkeypatch):
     assert run.stdout == "{(5, 3)}\n"
     assert run.stderr.count("compiling") == 1
     assert len(list(tmp_path.rglob("*.nbi"))) == 3
+
+
+def test_a_stored_kernel_runs_without_the_compiler_being_set_up():
+    """This fails if numba renames what `_read_without_compiler` uses, which would slow every command."""
+    assert Rows.of([[0, 1]]).totals(np.array([2, 3])).tolist() == [5]
+    program = """
+        import sys, numpy as np
+        from itemlab.core.rows import Rows
+        print(Rows.of([[0, 1]]).totals(np.array([2, 3])), "numba.np.arraymath" in sys.modules)
+    """
+    assert python(textwrap.dedent(program)).stdout == "[5] False\n"

@@ -73,8 +73,9 @@ def run(options: Any, output: Path, scheduler: str | None) -> None:
 
 def _configure_process() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` stops a run as cleanly as Ctrl-C
-    # The libraries' imports make a million objects, and collecting them would cost a sixth of a small command.
-    gc.set_threshold(100_000)
+    # The libraries' imports make half a million objects, and collecting them would cost a sixth of a small command.
+    gc.set_threshold(600_000)
+    gc.callbacks.append(lambda *_: gc.set_threshold(100_000))  # after the first collection
     atexit.register(gc.freeze)
 
 

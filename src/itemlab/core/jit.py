@@ -21,6 +21,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_args, get_origi
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.runtime import rtsys
 
 from itemlab.core.arrays import Floats, Ints
 from itemlab.core.pool import n_cores
@@ -91,6 +92,7 @@ def _numba_type(annotation: Any) -> Any:
 class _LazyKernel:
     def __init__(self, function: Kernel) -> None:
         update_wrapper(self, function)
+        self.is_occasional = False
         self.function, self.lock = function, Lock()  # the lock is held by whoever is compiling it
         self.signature = tuple(_numba_type(kind) for name, kind in function.__annotations__.items() if name != "return")
         self.compiled: Kernel | None = None
@@ -100,7 +102,7 @@ class _LazyKernel:
 
     def load(self) -> Kernel:
         """Read it from the cache, or compile it. While an assistant is compiling it, compile others."""
-        while self.lock.locked() and _assistants and (other := _claim()):
+        while self.lock.locked() and _assistants and (other := _claim(occasional=False)):
             other.load()
         with self.lock:
             with suppress(ValueError):
@@ -113,8 +115,29 @@ class _LazyKernel:
             return self.compiled
 
     def _compile(self, *, cached: bool) -> Kernel:
+        dispatcher = numba.njit(cache=cached, **_OPTIONS)(self.function)
         with event.install_listener("numba:compile", _OnCompile(cached=cached)):
-            return cast(Kernel, numba.njit(self.signature, cache=cached, **_OPTIONS)(self.function))
+            _read_without_compiler(dispatcher)
+            dispatcher.compile(self.signature)
+        dispatcher.disable_compile()
+        return cast(Kernel, dispatcher)
+
+
+def _read_without_compiler(dispatcher: Any) -> None:
+    """Before it reads its cache, numba sets up all that it can compile, which is a tenth of a small command's time.
+
+    Compiled code needs only numba's runtime. This uses private names, and does nothing in a numba that lacks them.
+    """
+    with suppress(AttributeError):
+        stored = dispatcher._cache
+        read, guard, start_runtime = stored._load_overload, stored._guard_against_spurious_io_errors, rtsys.initialize
+
+        def load_overload(signature: Any, context: Any) -> Any:
+            start_runtime(context)
+            with guard():
+                return read(signature, context)
+
+        stored.load_overload = load_overload
 
 
 def _length(function: Any) -> int:
@@ -123,9 +146,10 @@ def _length(function: Any) -> int:
     return len(function.__code__.co_code) + sum(_length(one.py_func) for one in named if hasattr(one, "py_func"))
 
 
-def _claim() -> _LazyKernel | None:
-    """Take the longest kernel that nobody has begun on."""
-    for candidate in sorted(_unclaimed.copy(), key=lambda one: -_length(one.function)):
+def _claim(*, occasional: bool) -> _LazyKernel | None:
+    """Take the longest kernel of that kind that nobody has begun on."""
+    candidates = [one for one in _unclaimed.copy() if one.is_occasional == occasional]
+    for candidate in sorted(candidates, key=lambda one: -_length(one.function)):
         with suppress(ValueError):  # another thread was quicker
             _unclaimed.remove(candidate)
             return candidate
@@ -147,7 +171,7 @@ def _assist() -> None:
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with suppress(OSError), subprocess.Popen(words, env=environment, text=True, **pipes) as process:
         assert process.stdin and process.stdout
-        while process.stdout.readline() and (claimed := _claim()):
+        while process.stdout.readline() and (claimed := _claim(occasional=False) or _claim(occasional=True)):
             with claimed.lock:
                 print(claimed.function.__module__, claimed.function.__name__, file=process.stdin, flush=True)
                 process.stdout.readline()
@@ -187,6 +211,13 @@ def kernel(function: Kernel) -> Kernel:
     _kernels.append(lazy := _LazyKernel(function))
     if function.__module__.startswith("itemlab."):
         _unclaimed.append(lazy)
+    return lazy
+
+
+def occasional_kernel(function: Kernel) -> Kernel:
+    """A `kernel` that most runs import and do not call. The assistants leave it until the others are compiled."""
+    lazy = cast(_LazyKernel, kernel(function))
+    lazy.is_occasional = True
     return lazy
 
 

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import narwhals as nw
 import polars as pl
 
 from itemlab.core.errors import InvalidOption, RepeatedEntry, UnreadableFile
@@ -142,6 +141,8 @@ def _in_missing_ranges(column: pl.Series, ranges: list[dict[str, Any]]) -> pl.Se
 
 def read_frame(source: Any, what: str, expected: ExpectedColumns) -> RawTable:
     """Read a data frame as text. A pandas index that may hold ids becomes a column."""
+    import narwhals as nw  # no command needs it
+
     index = getattr(source, "index", None)  # pandas keeps ids there
     if hasattr(index, "names") and (any(index.names) or type(index).__name__ != "RangeIndex"):  # type: ignore[union-attr]
         source = source.reset_index(drop=set(index.names) <= set(source.columns))  # type: ignore[union-attr]
@@ -157,7 +158,8 @@ def read_frame(source: Any, what: str, expected: ExpectedColumns) -> RawTable:
     return RawTable(header, pl.DataFrame({k: text.cast(schema[k]) for k, text in zip(schema, texts, strict=True)}))
 
 
-def _to_polars(column: nw.Series[Any]) -> pl.Series:
+def _to_polars(column: Any) -> pl.Series:
+    """Convert a narwhals series."""
     if isinstance(native := column.to_native(), pl.Series):
         return native
     if (values := column.to_numpy()).dtype.kind in "biuf":
