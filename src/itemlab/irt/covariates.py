@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy.special import chdtrc, log_ndtr, ndtr
 
-from itemlab.core.arrays import Floats
+from itemlab.core.arrays import Floats, slices
 from itemlab.core.errors import DamagedFile, InputError
 from itemlab.core.tables import table, to_jsonable
 from itemlab.core.version import VERSION
@@ -20,6 +20,8 @@ FORMAT, FORMAT_VERSION = "itemlab-covariate-model", 1
 INTERCEPT_MEAN, INTERCEPT_SD, EFFECT_SD, LAMBDA_SD = float(np.log(0.25)), 3.0, 2.0, 1.0
 SPARE_TESTLETS = 3  # that a model needs beyond the number of its terms
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
+_POWERS = np.vander(_NODES, 3, increasing=True)
+_CACHED = 1000  # log variances whose nodes are worked on at a time, so that they stay in the processor's cache
 _LARGEST_SD = 1e6  # far from the testlets that it learned from, a model of the logarithm would overflow
 _N_COMPONENTS, _TAILS = 20, np.array([0.025, 0.975])
 
@@ -60,7 +62,7 @@ class CovariateModel:
 
     def _linear_predictor(self, x: Floats) -> tuple[Floats, Floats]:
         """The mean and variance of x' beta, as [component, row]."""
-        return self.mean @ x.T, ((x @ self.covariance) * x).sum(axis=2)
+        return self.mean @ x.T, np.array([np.einsum("ij,ij->i", x @ one, x) for one in self.covariance])
 
     def _error(self, x: Floats) -> Floats:
         mean, variance = self._linear_predictor(x)
@@ -205,6 +207,7 @@ def mixture(x: Floats, sd: Floats, se: Floats, high: Floats | None = None) -> tu
 def _given_spread(x: Floats, observed: Floats, error: Floats, spread: Floats) -> tuple[Floats, Floats, Floats]:
     """For each lambda: its log posterior, and beta's mode and covariance. Each log variance has adaptive nodes."""
     prior_mean, prior_precision = coefficient_prior(x.shape[1])
+    columns = np.ascontiguousarray(x.T)
     tau = spread[:, None] ** -2.0  # the precision of a log variance about its regression
     # Each step approximates a testlet's likelihood in its log variance by a normal one, with `centre` and `precision`.
     start = np.expm1(np.maximum(observed, error / 2))
@@ -212,25 +215,38 @@ def _given_spread(x: Floats, observed: Floats, error: Floats, spread: Floats) ->
     precision = (start / (1 + start) / error) ** 2 + 0 * tau
     for _ in range(50):
         weight = precision * tau / (precision + tau)
-        covariance = np.linalg.inv((x.T * weight[:, None]) @ x + np.diag(prior_precision))
+        covariance = np.linalg.inv(np.array([(columns * row) @ x for row in weight]) + np.diag(prior_precision))
         beta = (covariance @ ((weight * centre) @ x + prior_precision * prior_mean)[..., None])[..., 0]
         fitted, width = beta @ x.T, (precision + tau) ** -0.5
         middle = (precision * centre + tau * fitted) * width**2
-        nodes = middle[..., None] + width[..., None] * _NODES
-        misfit = (np.logaddexp(0, nodes) - observed[:, None]) / error[:, None]
-        log_mass = -0.5 * misfit**2
-        log_mass[:, observed == 0] = log_ndtr(-misfit[:, observed == 0])
-        log_mass += 0.5 * (_NODES**2 - (nodes - fitted[..., None]) ** 2 * tau[..., None])
-        top = log_mass.max(axis=2)
-        mass = np.exp(log_mass - top[..., None]) * _WEIGHTS
-        total = mass.sum(axis=2)
-        shift = mass @ _NODES / total
-        variance = np.clip(mass @ _NODES**2 / total - shift**2, 0.3, 3) * width**2
+        log_total, shift, square = _over_nodes(middle, width, middle - fitted, tau, observed, error)
+        variance = np.clip(square - shift**2, 0.3, 3) * width**2
         precision = np.sqrt(precision * np.maximum(1 / variance - tau, 0.1 * np.minimum(precision, tau)))
         mean = middle + width * shift
         centre = mean + (mean - fitted) * tau / precision
         if np.abs(shift).max() < 2e-3:
             break
-    evidence = (top + np.log(total * width / spread[:, None])).sum(axis=1) + 0.5 * np.linalg.slogdet(covariance)[1]
+    evidence = (log_total + np.log(width / spread[:, None])).sum(axis=1) + 0.5 * np.linalg.slogdet(covariance)[1]
     evidence -= 0.5 * ((beta - prior_mean) ** 2 @ prior_precision + (spread / LAMBDA_SD) ** 2)
     return evidence, beta, covariance
+
+
+def _over_nodes(middle: Floats, width: Floats, off: Floats, tau: Floats, observed: Floats, error: Floats) -> Floats:
+    """Integrate over each log variance `middle + width z`, whose `middle` is `off` the regression.
+
+    Return the log of the integral, and the posterior means of z and of its square, each as [lambda, testlet].
+    """
+    out, at_zero = np.empty((3, *middle.shape)), np.flatnonzero(observed == 0)
+    line = np.stack([middle, width], axis=1)
+    prior = np.stack([-0.5 * tau * off**2, -tau * off * width, 0.5 - 0.5 * tau * width**2], axis=1)  # by power of z
+    for some in slices(len(middle), max(_CACHED // len(observed), 1)):
+        nodes = _POWERS[:, :2] @ line[some]  # [lambda, node, testlet]
+        misfit = (np.log1p(np.exp(np.minimum(nodes, 700))) - observed) / error
+        log_mass = -0.5 * misfit**2
+        log_mass[..., at_zero] = log_ndtr(-misfit[..., at_zero])
+        log_mass += _POWERS @ prior[some]
+        top = log_mass.max(axis=1)
+        log_mass -= top[:, None]
+        total, first, second = ((_POWERS.T * _WEIGHTS) @ np.exp(np.maximum(log_mass, -200))).swapaxes(0, 1)
+        out[:, some] = top + np.log(total), first / total, second / total
+    return out
