@@ -32,13 +32,25 @@ def test_init_drafts_a_map_that_reads_the_file(tmp_path, capsys):
     frame.write_excel(path := tmp_path / "r.xlsx", position="A3")
     command = ["init", str(path), "--testlet-pattern", "^(.+)_", "-o", str(items := tmp_path / "items.csv")]
     main(command)
-    assert "Not taken as items: id, gender, lunch and name" in capsys.readouterr().out
+    assert "Not taken as items: gender, lunch and name" in capsys.readouterr().out
     responses = itemlab.read_responses(path, items)
     assert (item_testlets(responses), scores(responses)) == (PASSAGES, PASSAGE_SCORES.tolist())
     items.write_text("edited")
     with pytest.raises(SystemExit):
         main(command)
     assert items.read_text() == "edited"
+
+
+def test_init_makes_its_folder_and_does_not_offer_the_ids_as_an_item(tmp_path, capsys):
+    frame = PASSAGES_WIDE.rename({"id": "Pupil no."}).with_columns(pl.lit("North").alias("Dept."))
+    frame.write_csv(path := tmp_path / "r.csv")
+    main(["init", str(path), "-o", str(items := tmp_path / "new" / "items.csv")])
+    printed = capsys.readouterr().out
+    assert "Not taken as items: Dept. Add any" in printed
+    assert "no.." not in printed
+    assert scores(itemlab.read_responses(path, items)) == PASSAGE_SCORES.tolist()
+    with pytest.raises(itemlab.InputError, match="cannot be written"):
+        itemlab.init(path).write(path / "items.csv")
 
 
 def test_init_reads_long_files_and_strings():

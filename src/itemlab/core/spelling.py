@@ -16,14 +16,19 @@ _SPELLING = f"([^{_OPEN}]*?)"
 _SPELLINGS = re.compile(f"{_OPEN}{_SPELLING}{_BETWEEN}{_SPELLING}{_BETWEEN}{_SPELLING}{_CLOSE}")
 
 
+def _with_single_stops(text: str) -> str:
+    """A sentence that ends in a name such as "Pupil no." needs no second full stop."""
+    return re.sub(r"(?<=[^\W\d]\.)\.(?= [A-Z]|$)", "", text) if ".." in text else text
+
+
 def for_python(sentence: str) -> str:
     """The sentence with keywords and functions."""
-    return _SPELLINGS.sub(r"\1", sentence)
+    return _with_single_stops(_SPELLINGS.sub(r"\1", sentence))
 
 
 def for_shell(sentence: str) -> str:
     """The sentence with flags and commands."""
-    return _SPELLINGS.sub(r"\2", sentence)
+    return _with_single_stops(_SPELLINGS.sub(r"\2", sentence))
 
 
 def for_page(sentence: str) -> str:
@@ -37,7 +42,7 @@ def for_page(sentence: str) -> str:
         words, before = spellings[3], sentence[: spellings.start()]
         return words[:1].upper() + words[1:] if not before or before.endswith(". ") else words
 
-    return _SPELLINGS.sub(in_place, sentence)
+    return _with_single_stops(_SPELLINGS.sub(in_place, sentence))
 
 
 def either(*, python: str, shell: str, page: str | None = None) -> str:

@@ -283,10 +283,13 @@ def _refuse_stray_scores(classified: ClassifiedAnswers, rules: ScoringRules) -> 
         if len(strays):
             k = int(np.argmax(occurs[item] & (value == strays[0])))
             lower = [f"{score:g}" for score in scores[scores < strays[0]]]
+            token = answers.tokens[k]
+            doubt = f"{token} stands among scores of {listing(lower, 10)}"
+            if len(lower) == 1 and strays[0] - scores[0] > 1:
+                doubt = f"there is no score between {lower[0]} and {token}, so {token} may be a code and not a score"
             raise InputError(
-                f"{answers.place_of(item, k)}, item {name}: {answers.tokens[k]} stands among scores of "
-                f"{listing(lower, 10)}. {CODE_HINT}; if it is a real score, give the item a "
-                f"max_score in {rules.source}.",
+                f"{answers.place_of(item, k)}, item {name}: {doubt}. {CODE_HINT}; if it is a real score, give the item "
+                f"a max_score in {rules.source}.",
                 code="stray_score",
                 item=name,
             )

@@ -65,8 +65,9 @@ class Draft:
         files = {path: self.items.select(guard_formulas(pl.all()).name.keep()).write_csv().encode("utf-8-sig")}
         if self._responses and not os.path.lexists(path.with_name(PROJECT_FILE)):
             files[path.with_name(PROJECT_FILE)] = self._project_file(path)
-        created = []
+        created, target = [], path
         try:
+            path.parent.mkdir(parents=True, exist_ok=True)
             for target, content in files.items():
                 with target.open("xb") as file:
                     created.append(target)
@@ -155,6 +156,7 @@ def _draft_table(options: InitOptions) -> tuple[pl.DataFrame, list[Finding]]:
     }
     if found.layout != "long" and not options.layout().keys() & {"id_column", "number_rows"}:
         findings += _propose_id(found, names)
+    findings += _not_items(found, names, settings_of(findings).get("id_column"))
     findings += _notes(found, names, row_keys, keyed=[name for name in names if keys.get(name)])
     return pl.DataFrame(columns, dict.fromkeys(columns, pl.String)), findings
 
@@ -215,18 +217,23 @@ def _likely_items(found: ItemsInFile, pattern: str | None) -> list[str]:
     return numbered if found.layout == "wide" and len(numbered) >= _MIN_SHARE_NAMED_AS_ITEMS * len(names) else names
 
 
+def _not_items(found: ItemsInFile, names: list[str], proposed_id: str | None) -> Iterator[Finding]:
+    """List a wide file's columns that are neither items nor known to hold the ids."""
+    table, known = found.table, {*names, "", proposed_id}
+    id_column = None if proposed_id else table.find(*PERSON_COLUMNS)
+    others = [name for k, name in enumerate(table.header) if name not in known and k != id_column]
+    if others and found.layout == "wide":
+        sentence = f"Not taken as items: {listing(others, 30)}. Add any that is one, and remove any row that is not."
+        yield Finding("not_items", sentence, columns=others)
+
+
 def _notes(found: ItemsInFile, names: list[str], row_keys: dict[str, str], keyed: list[str]) -> Iterator[Finding]:
-    items = set(names)
-    others = [name for name in found.table.header if name and name not in items] if found.layout == "wide" else []
     unkeyed = [name for name in names if not found.keys.get(name) and name not in keyed]
     unscored = [name for name in unkeyed if could_be_options(found.answers[name])]
     lettered = [name for name in unscored if not any(map(str.isdecimal, found.answers[name]))]
     if found.layout == "strings":
         sentence = "The rows are the strings' characters. Rename them if you like, but keep their order."
         yield Finding("items_are_characters", sentence)
-    if others:
-        sentence = f"Not taken as items: {listing(others, 30)}. Add any that is one, and remove any row that is not."
-        yield Finding("not_items", sentence, columns=others)
     if row_keys:
         sentence = f"The keys of {counted(len(row_keys), 'item')} are from the row of keys, which can stay in the file."
         yield Finding("row_of_keys", sentence, items=list(row_keys))

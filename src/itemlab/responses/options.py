@@ -32,6 +32,8 @@ _ITEMS_HELP = (
 )
 _PATTERN_HELP = "A regular expression whose group takes the testlet from an item's name: ^(.+)_ takes R1 from R1_a."
 _LAYOUT = "Layout of the response file"
+_IN_ORDER = "the columns are the item map's rows in order"
+_HEADER = f"Whether the file has a header. Without one, {_IN_ORDER}."
 _SEPARATOR_NAMES = {"space": " ", "tab": "\t", "\\t": "\t"}
 _MAX_LINE_LENGTH = 100_000
 
@@ -71,7 +73,7 @@ class LayoutOptions(Options):
     )
     items_in_rows: bool = setting("Each row is an item, and each column a person.", default=False, panel=_LAYOUT)
     header: bool = setting(
-        f"{option('header', False)} says that there is none, so the columns are the item map's rows in order.",
+        either(python=_HEADER, shell=f"The file has no header, so {_IN_ORDER}.", page=_HEADER),
         default=True,
         panel=_LAYOUT,
     )

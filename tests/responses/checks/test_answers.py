@@ -30,6 +30,14 @@ def test_one_mistyped_2_in_a_right_or_wrong_test_is_refused_unless_declared(read
     assert scores(read(text, "item,max_score\nQ1,\nQ2,\nQ3,2\n"))[7] == [1, 1, 2]
 
 
+def test_an_item_scored_0_or_2_needs_a_max_score(read):
+    text = "person,Q1,Q2\n" + "".join(f"{k},{k % 2},{k % 3 % 2 * 2}\n" for k in range(20))
+    with pytest.raises(
+        itemlab.InputError, match=r"Q2: there is no score between 0 and 2, so 2 may be a code.*max_score"
+    ):
+        read(text, "item\nQ1\nQ2\n")
+
+
 def test_numbered_options_are_not_ratings_just_because_the_keys_have_another_name():
     items = map_with_keys("2 3").rename({"key": "Answer"})
     with pytest.raises(itemlab.InputError, match="its column Answer looks like them"):
