@@ -21,6 +21,7 @@ Digest = TypeVar("Digest")
 _DENSE = 0.2  # the share of cells filled from which a matrix product is faster than a loop over pairs
 _BLOCK = 1 << 16  # products held at a time, by each thread
 _ENTRIES_PER_TASK = 1 << 20
+_ONE, _TWO, _THREE, _FOUR = np.arange(1, 5, dtype=np.uint64)
 
 
 class ByItem(NamedTuple):
@@ -70,7 +71,9 @@ def cross_products(cells: Cells, values: Values) -> tuple[Floats, Floats]:
         matrix = as_matrix(cells, *slab, values(*slab), root)
         return root @ matrix, matrix.T @ matrix
 
-    for slab_totals, slab_products in parallel_stream(multiply, rows.slabs(at_least=n_items**2)):
+    for slab_totals, slab_products in parallel_stream(
+        multiply, rows.slabs(_BLOCK // 2, at_least=n_items * max(n_items, 256))
+    ):
         totals += slab_totals
         products += slab_products
     return totals, products
@@ -162,9 +165,15 @@ def _multiply(
     start: Int1D, columns: UInt1D, values: Array1D[np.float32], weight: Float1D, vector: Float1D, out: Float1D
 ) -> None:
     for row in range(len(weight)):
-        entries, total = range(np.uint64(start[row]), np.uint64(start[row + 1])), 0.0
-        for at in entries:
-            total += values[at] * vector[columns[at]]
-        total *= weight[row]
-        for at in entries:
+        first, end = np.uint64(start[row]), np.uint64(start[row + 1])
+        at, a, b = first, 0.0, 0.0
+        while at + _FOUR <= end:  # in two sums, so that neither waits for the other
+            a += values[at] * vector[columns[at]] + values[at + _ONE] * vector[columns[at + _ONE]]
+            b += values[at + _TWO] * vector[columns[at + _TWO]] + values[at + _THREE] * vector[columns[at + _THREE]]
+            at += _FOUR
+        while at < end:
+            a += values[at] * vector[columns[at]]
+            at += _ONE
+        total = (a + b) * weight[row]
+        for at in range(first, end):
             out[columns[at]] += total * values[at]

@@ -17,6 +17,7 @@ from itemlab.core.pool import parallel_map, parallel_stream
 from itemlab.core.tables import labels, table
 from itemlab.responses.cells import Cells
 from itemlab.responses.responses import Responses
+from itemlab.responses.scoring.marks import in_marks
 
 FEW_ANSWERS = 30
 BLANK = "(blank)"  # in place of an option
@@ -80,6 +81,16 @@ def item_statistics(responses: Responses) -> ItemStatistics:
         return of_items
     of_rows = _statistics(rows)
     return ItemStatistics(of_items.items, of_rows.options, of_rows.items)
+
+
+def table_in_marks(rows: pl.DataFrame, responses: Responses) -> pl.DataFrame:
+    """Turn a table's scores from each item's units, in which the models and the flags work, into marks."""
+    item_map = responses.item_map
+    if (item_map.unit == 1).all():
+        return rows
+    unit = rows["item"].cast(pl.String).replace_strict(item_map.names, item_map.unit).to_numpy()
+    scores = {name: in_marks(rows[name].to_numpy(), unit) for name in ("max_score", "score") if name in rows}
+    return rows.with_columns(**scores, **{name: rows[name] * unit for name in ("mean", "sd") if name in rows})
 
 
 def _statistics(responses: Responses) -> ItemStatistics:

@@ -74,10 +74,10 @@ class _Takers:
 
     def __init__(self, answers: _NumberedOptions, persons: Ints) -> None:
         self.answers, self.weight = answers, answers.cells.weight[persons]
-        self.chose = answers.rows.take(persons, answers.number).incidence(len(answers.version)).astype(float)
-        self.choosers = self.weight @ self.chose
-        self.takers = answers.by_version(self.choosers)
-        self.n = answers.by_version(1.0 * np.bincount(self.chose.indices, minlength=len(answers.version)))
+        self.chose = answers.rows.take(persons, answers.number)
+        counts = 1.0 * self.chose.counts(len(answers.version))
+        self.choosers = self.chose.sums(self.weight, len(counts)) if answers.cells.survey else counts
+        self.takers, self.n = answers.by_version(self.choosers), answers.by_version(counts)
         self.root_n = np.sqrt(self.takers / answers.cells.kish_design_effect) * (self.n >= _MIN_PERSONS)
         self.share = ratio(self.choosers, self.takers[answers.version])
         self.common = answers.choice & (self.share >= _RIVAL_SHARE)
@@ -87,8 +87,8 @@ class _Takers:
         answers, n = self.answers, self.choosers
         mean = np.nan_to_num(ratio(answers.by_version(n * ranking), self.takers))
         above = (ranking - mean[answers.version]) * answers.counts[answers.version]
-        standing = self.chose @ above
-        first, second = ((self.weight * standing**k) @ self.chose for k in (1, 2))
+        standing = self.chose.totals(above)
+        first, second = (self.chose.sums(self.weight * standing**k, len(n)) for k in (1, 2))
         rest, squares = first - n * above, second - 2 * above * first + n * above**2
         x, y, xx, yy, xy = map(answers.by_version, (n * score, rest, n * score**2, squares, rest * score))
         option_r = correlation(self.takers[answers.version], n, y[answers.version], n, yy[answers.version], rest)
@@ -204,7 +204,7 @@ def _routed(everyone: _Takers, groups: list[Ints]) -> bool:
     mean = ratio(answers.by_version(everyone.choosers * answers.score), everyone.takers)
     deviation, (between, n_forms) = answers.score - mean[answers.version], np.zeros((2, answers.n_versions))
     for persons in groups:
-        choosers = everyone.weight[persons] @ everyone.chose[persons]
+        choosers = everyone.chose.take(persons).sums(everyone.weight[persons], len(deviation))
         takers = answers.by_version(choosers)
         between += np.nan_to_num(ratio(answers.by_version(choosers * deviation) ** 2, takers))
         n_forms += takers > 0

@@ -96,12 +96,14 @@ def correlation_sums(cells: Cells, pairs: ItemPairs, values: Values) -> Floats:
         matrix = as_matrix(cells, *slab, x, root)
         answered = root[:, None] if complete else as_matrix(cells, *slab, np.ones(len(x)), root)
         squares = as_matrix(cells, *slab, x * x, root)
-        terms = answered.T @ answered, matrix.T @ answered, squares.T @ answered, matrix.T @ matrix
+        n = answered.T @ answered if cells.survey else np.zeros(1)  # without weights, the pairs have their counts
+        terms = n, matrix.T @ answered, squares.T @ answered, matrix.T @ matrix
         return np.array(np.broadcast_arrays(*terms))
 
     slabs = cells.rows.slabs(_SLAB, at_least=256 * cells.n_items)
     n, x, xx, xy = sum(parallel_stream(products, slabs, ahead=1), np.zeros((4, cells.n_items, cells.n_items)))
-    return np.array([sums[pairs.first, pairs.second] for sums in (n, x, x.T, xx, xx.T, xy)])
+    counts, *others = (sums[pairs.first, pairs.second] for sums in (n, x, x.T, xx, xx.T, xy))
+    return np.array([counts if cells.survey else pairs.n, *others])
 
 
 def pair_sums(cells: Cells, pairs: ItemPairs, features: Features) -> Floats:

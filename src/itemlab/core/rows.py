@@ -73,6 +73,8 @@ class Rows:
 
     def recode(self, recode: Ints) -> "Rows":
         """All rows, recoded as in `take`."""
+        if np.array_equal(recode, np.arange(len(recode))):
+            return self
         return self.take(np.arange(len(self)), recode)
 
     def where(self, kept: Flags) -> "Rows":
@@ -197,12 +199,17 @@ def distinct_rows(rows: Rows, n_values: int) -> Patterns:
 
 @kernel
 def _copy_rows(start: Int1D, values: UInt1D, rows: Int1D, recode: Int1D, out_start: Int1D, out: UInt1D) -> None:
-    n = 0
+    n = np.uint64(0)
     for k in range(len(rows)):
-        for at in range(start[rows[k]], start[rows[k] + 1]):
-            value = recode[values[at]] if len(recode) else np.int64(values[at])
-            out[n] = value
-            n += 1 if value >= 0 else 0
+        first, end = np.uint64(start[rows[k]]), np.uint64(start[rows[k] + 1])
+        if len(recode):
+            for at in range(first, end):
+                out[n] = value = recode[values[at]]
+                n += np.uint64(value >= 0)
+        else:
+            for j in range(end - first):
+                out[n + j] = values[first + j]
+            n += end - first
         out_start[k + 1] = n
 
 

@@ -16,12 +16,12 @@ from itemlab.classical.cross_products import SparseProducts
 from itemlab.core.arrays import Flags, Floats, Index, Ints, numbered, ratio, slices, starts, sum_by
 from itemlab.core.linalg import Inverse
 from itemlab.core.pool import parallel_map
-from itemlab.core.rows import Rows, distinct_rows
+from itemlab.core.rows import Rows
 from itemlab.irt.estimation.optimise import SearchPoint, maximise
 from itemlab.rasch import kernels
 from itemlab.rasch.design import RaschDesign, Scales, find_scales, find_subsets
+from itemlab.rasch.item_sets import ItemSets
 from itemlab.rasch.sparse_hessian import RIDGE, SparseInverse
-from itemlab.responses.cells import Cells
 
 _MAX_CHANGE, _MAX_RESIDUAL = 1e-5, 1e-3
 _ROUGH_CHANGE = 0.005  # where a simulation's search stops, far within its items' standard errors
@@ -67,9 +67,9 @@ class ItemCurves:
 class ScoreGroups:
     """Persons with the same items and score, who share one measure."""
 
-    def __init__(self, items: Rows, n_items: int, score: Floats, fixed: Floats, weight: Floats | None = None) -> None:
-        """`items`, `score` and `weight` are by person; `fixed` is a measure to keep, or NaN."""
-        self.sets, item_set = _item_sets(items, n_items)
+    def __init__(self, sets: ItemSets, score: Floats, fixed: Floats, weight: Floats | None = None) -> None:
+        """`score` and `weight` are by person; `fixed` is a measure to keep, or NaN."""
+        self.sets, item_set = sets.items, sets.of_person
         free = np.isnan(fixed)
         values, value = numbered(np.where(free, score, fixed))
         keys = (item_set * len(values) + value) * 2 + free
@@ -132,22 +132,14 @@ class ScoreGroups:
         return sparse.csr_array(entries, (len(scales.step),) * 2), taken
 
 
-def _item_sets(items: Rows, n_items: int) -> tuple[Rows, Ints]:
-    """The distinct sets of items, and each person's."""
-    if len(items.values) == len(items) * n_items:
-        return items.take(np.zeros(1, np.int64)), np.zeros(len(items), np.int64)
-    sets = distinct_rows(items, n_items)
-    return sets.contents, sets.of_row.values.astype(np.int64)
-
-
-def measure_scores(curves: ItemCurves, items: Rows, score: Floats, extreme: float) -> tuple[Floats, Floats]:
-    """The measure and error of each row's score, counted in steps. An extreme score is first moved inward."""
+def measure_scores(curves: ItemCurves, sets: ItemSets, score: Floats, extreme: float) -> tuple[Floats, Floats]:
+    """The measure and error of each person's score, counted in steps. An extreme score is first moved inward."""
     if not len(score):
         return score, score
-    max_score = items.totals(curves.scales.top * curves.weight)
+    max_score = sets.items.totals(curves.scales.top * curves.weight)[sets.of_person]
     inward = np.minimum(extreme, max_score / 2)
     adjusted = np.where(score <= 0, inward, np.where(score >= max_score - 1e-9, max_score - inward, score))
-    groups = ScoreGroups(items, len(curves.measure), adjusted, np.full(len(score), np.nan))
+    groups = ScoreGroups(sets, adjusted, np.full(len(score), np.nan))
     groups.start(curves)
     parallel_map(lambda part: groups.solve(curves, part), groups.tasks)
     return groups.theta[groups.of_person], groups.information[groups.of_person] ** -0.5
@@ -158,6 +150,7 @@ class JmlSolution:
     """The measures in logits, without bias correction. They are NaN where there is none."""
 
     design: RaschDesign
+    item_sets: ItemSets
     curves: ItemCurves
     theta: Floats
     person_se: Floats  # of the extreme persons only
@@ -172,12 +165,13 @@ class JmlSolution:
         return self.curves.scales
 
 
-def calibrate(design: RaschDesign, *, rough: bool = False) -> JmlSolution:
+def calibrate(design: RaschDesign, sets: ItemSets | None = None, *, rough: bool = False) -> JmlSolution:
     """Estimate the items and persons that are not extreme, then measure the others against them.
 
     A `rough` calibration is for the residuals of simulated data. It stops sooner, and looks for no unlinked subsets.
+    `sets` are the cells' sets of items, if the caller has them.
     """
-    cells, scales = design.cells, find_scales(design)
+    cells, scales, sets = design.cells, find_scales(design), sets or ItemSets.of(design.cells)
     subset, is_finite = (scales.items - 1, True) if rough else find_subsets(design, scales)
     has_scale = np.diff(scales.first) > 0
     counts = cells.rows.sums(cells.weight * scales.persons, len(scales.counts)) if cells.survey else scales.counts
@@ -187,13 +181,14 @@ def calibrate(design: RaschDesign, *, rough: bool = False) -> JmlSolution:
     anchored = np.isfinite(design.item_anchor) & has_scale
 
     curves, free_thresholds = _starting_values(design, scales, observed, points, n)
-    above, below = scales.steps_of_cells(design.weight * (scales.items | anchored))
+    counted = design.weight * (scales.items | anchored)
+    above = scales.steps_of_cells(counted)[0]
     score, theta, loglik, converged = cells.rows.totals(above), np.full(cells.n_persons, np.nan), 0.0, True
     persons = np.flatnonzero(scales.persons)
 
     def groups_on(items: Flags, fixed: Floats) -> ScoreGroups:
-        rows, members = _items_taken(cells, persons, items[cells.category_item])
-        return ScoreGroups(rows, cells.n_items, score[members], fixed[members], cells.weight[members])
+        taken, members = sets.among(items, persons)
+        return ScoreGroups(taken, score[members], fixed[members], cells.weight[members])
 
     if len(persons):
         groups, in_estimation = groups_on(scales.items, design.person_anchor), scales.items[scales.owner]
@@ -224,10 +219,12 @@ def calibrate(design: RaschDesign, *, rough: bool = False) -> JmlSolution:
 
     # Extreme persons are measured with the items held fixed.
     unmeasured = np.flatnonzero(~scales.persons & np.isnan(design.person_anchor))
-    rows, rest = _items_taken(cells, unmeasured, above + below > 0)
+    taken, rest = sets.among(counted * scales.top > 0, unmeasured)
     person_se, person_extreme = np.full(cells.n_persons, np.nan), np.zeros(cells.n_persons, np.int64)
-    theta[rest], person_se[rest] = measure_scores(curves, rows, score[rest], design.extreme)
-    person_extreme[rest] = np.where(2 * score[rest] > rows.totals(scales.top * design.weight), 1, -1)
+    theta[rest], person_se[rest] = measure_scores(curves, taken, score[rest], design.extreme)
+    person_extreme[rest] = np.where(
+        2 * score[rest] > taken.items.totals(scales.top * design.weight)[taken.of_person], 1, -1
+    )
     theta = np.where(np.isfinite(design.person_anchor), design.person_anchor, theta)
 
     problem = None if converged else "The estimates did not settle. Look for rare categories or very few persons."
@@ -235,13 +232,7 @@ def calibrate(design: RaschDesign, *, rough: bool = False) -> JmlSolution:
         problem = (
             "Everyone did better on one subset of the items than on another, so no finite distance lies between them."
         )
-    return JmlSolution(design, curves, theta, person_se, person_extreme, item_extreme, subset, loglik, problem)
-
-
-def _items_taken(cells: Cells, persons: Ints, categories: Flags) -> tuple[Rows, Ints]:
-    """The items on which each person gave one of these categories, and the persons who gave any."""
-    rows, kept = cells.rows.take(persons, np.where(categories, cells.category_item, -1)).without_empty()
-    return rows, persons[kept]
+    return JmlSolution(design, sets, curves, theta, person_se, person_extreme, item_extreme, subset, loglik, problem)
 
 
 def _estimate_jointly(
@@ -318,7 +309,8 @@ def _estimate(
         return sum(values) + float((weight * observed) @ here.beta + pull @ x), gradient[:-1] + pull
 
     def metric(x: Floats) -> Inverse | SparseInverse:
-        share_taking = groups.sets.counts(len(items)) / len(groups.sets)
+        in_use = np.bincount(groups.item_set, minlength=len(groups.sets)) > 0
+        share_taking = groups.sets.sums(in_use / in_use.sum(), len(items))
         few, here = groups.sample(int(_GROUPS_PER_ITEM / max(share_taking[items].min(initial=1), 1e-9))), at(x)
         origin_is_free = groups.free.all() and not share_taking[~items].any()  # it is held, or rounding moves it about
         if size >= _MANY_PARAMETERS:

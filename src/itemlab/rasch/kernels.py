@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from itemlab.core.arrays import Floats, Ints
-from itemlab.core.jit import Array1D, Float1D, Float2D, Int1D, UInt1D, helper, kernel
+from itemlab.core.jit import Array1D, Float1D, Float2D, Float3D, Int1D, UInt1D, helper, kernel
 
 MAX_LOGITS = 30.0  # no measure goes beyond
 _POWERS = 10  # up to this step, exp(step theta) is a power, which is faster and cannot overflow
 
 # Columns of the sums that `fit` makes, for a person or an item, and for a category.
 COUNT, SQUARES, VARIANCE, STANDARDISED, INFIT_SPREAD, OUTFIT_SPREAD, RESIDUAL, MATCHED, MATCH_EXPECTED = range(9)
+N_SUMS, N_MEAN_SQUARE_SUMS = 9, 4
 EXPECTED, EXPECTED_STANDARDISED, SPREAD, SPREAD_STANDARDISED, STEP_INFORMATION = range(5)
 
 
@@ -28,6 +29,15 @@ class RaschCurves(NamedTuple):
     beta: Float1D
     odds: Float1D  # exp(beta)
     weight: Float1D
+
+
+class Answers(NamedTuple):
+    """What each value in the persons' rows stands for."""
+
+    low: UInt1D  # its item has the categories `low : high`
+    high: UInt1D
+    step: UInt1D
+    root_odds: Float1D  # the root of exp(beta) if the item is right or wrong, and otherwise 0
 
 
 @helper
@@ -255,7 +265,8 @@ def fit(
     """Residual sums over the responses of `persons`, by person with item weights, and by category with theirs.
 
     `chosen` maps a value of the rows to its category here, or to -1 to skip it. `by_category` gets what the model
-    expects of each category, unless it is empty. Neighbours in `persons` who have the same measure share their terms.
+    expects of each category, unless it is empty. `by_person` may have only the columns of the mean squares, or none.
+    Neighbours in `persons` who have the same measure share their terms.
     """
     first, step, beta, odds, weight = curves
     power, p, terms = np.empty(_POWERS + 1), np.empty(len(step)), np.zeros((len(chosen), 9))
@@ -310,75 +321,117 @@ def fit(
                     by_category[c, 4] += v * at_least * (1 - at_least)
                     at_least -= p[c]
 
-        for k in range(begin, end):
+        for k in range(begin, end if by_person.size else begin):
+            responses = range(np.uint64(start[persons[k]]), np.uint64(start[persons[k] + 1]))
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = 0.0
-            for at in range(np.uint64(start[persons[k]]), np.uint64(start[persons[k] + 1])):
+            for at in responses:
                 value = values[at]
-                s0, s1, s2 = s0 + terms[value, 0], s1 + terms[value, 1], s2 + terms[value, 2]
-                s3, s4, s5 = s3 + terms[value, 3], s4 + terms[value, 4], s5 + terms[value, 5]
-                s6, s7, s8 = s6 + terms[value, 6], s7 + terms[value, 7], s8 + terms[value, 8]
-            by_person[k, 0], by_person[k, 1], by_person[k, 2] = s0, s1, s2
-            by_person[k, 3], by_person[k, 4], by_person[k, 5] = s3, s4, s5
-            by_person[k, 6], by_person[k, 7], by_person[k, 8] = s6, s7, s8
+                s0, s1, s2, s3 = s0 + terms[value, 0], s1 + terms[value, 1], s2 + terms[value, 2], s3 + terms[value, 3]
+            by_person[k, 0], by_person[k, 1], by_person[k, 2], by_person[k, 3] = s0, s1, s2, s3
+            if by_person.shape[1] == N_MEAN_SQUARE_SUMS:
+                continue
+            for at in responses:
+                value = values[at]
+                s4, s5, s6 = s4 + terms[value, 4], s5 + terms[value, 5], s6 + terms[value, 6]
+                s7, s8 = s7 + terms[value, 7], s8 + terms[value, 8]
+            by_person[k, 4], by_person[k, 5], by_person[k, 6], by_person[k, 7], by_person[k, 8] = s4, s5, s6, s7, s8
 
 
 @kernel
 def residuals(
     curves: RaschCurves,
+    answers: Answers,
     start: Int1D,
     values: UInt1D,
-    owner: Int1D,
-    chosen: Int1D,
     theta: Float1D,
     residual: Float1D,
     variance: Float1D,
 ) -> None:
-    """Fill in the residual and variance of each response of persons with these measures. `owner` has a value's item."""
-    first, step, beta, odds, _ = curves
-    power, p, n = np.empty(_POWERS + 1), np.empty(len(step)), np.uint64(0)
+    """Fill in the residual and variance of each response of persons with these measures.
+
+    If `variance` is empty, the residuals are standardised. A right answer's is then 1 / sqrt(odds), and a wrong one's
+    is -sqrt(odds).
+    """
+    (_, step, beta, odds, _), (low, high, taken, root_odds) = curves, answers
+    power, p, first, root_power = np.empty(_POWERS + 1), np.empty(len(step)), np.uint64(start[0]), np.empty(2)
+    of_item = np.empty(len(taken))
+    for value in range(len(taken)):
+        of_item[value] = 1 / root_odds[value] if taken[value] else -root_odds[value]
     for person in range(len(theta)):
         _fill_powers(theta[person], power)
+        root_power[0] = math.sqrt(power[1])
+        root_power[1] = 1 / root_power[0]
         for at in range(np.uint64(start[person]), np.uint64(start[person + 1])):
-            i = np.uint64(owner[values[at]])
-            low, high = first[i], first[i + 1]
-            if step[high - 1] == 1:
-                wrong = 1 / (1 + odds[high - 1] * power[1])
-                mean = odds[high - 1] * power[1] * wrong
-                spread = max(mean * wrong, 1e-15)
+            value, n = values[at], at - first
+            if not root_odds[value]:
+                terms = _category_terms(low[value], high[value], step, beta, odds, theta[person], power, p)
+                if len(variance):
+                    residual[n], variance[n] = taken[value] - terms[2], terms[3]
+                else:
+                    residual[n] = (taken[value] - terms[2]) / math.sqrt(terms[3])
+            elif len(variance):
+                right = root_odds[value] * root_odds[value] * power[1]
+                wrong = 1 / (1 + right)
+                residual[n], variance[n] = taken[value] - right * wrong, max(right * wrong * wrong, 1e-15)
             else:
-                mean, spread = _category_terms(low, high, step, beta, odds, theta[person], power, p)[2:]
-            residual[n], variance[n] = step[np.uint64(chosen[values[at]])] - mean, spread
-            n += np.uint64(1)
+                residual[n] = of_item[value] * root_power[taken[value]]
 
 
 @kernel
 def draw(
     curves: RaschCurves,
+    answers: Answers,
     start: Int1D,
     values: UInt1D,
-    owner: Int1D,
     theta: Float1D,
+    owner: Int1D,
     uniform: Float1D,
     cursor: Int1D,
     drawn: UInt1D,
 ) -> None:
     """A new category for each response of persons with these abilities. Item i reads `uniform` from `cursor[i]` on."""
-    first, step, beta, odds, _ = curves
+    (_, step, beta, odds, _), (low, high, _, root_odds) = curves, answers
     power, p = np.empty(_POWERS + 1), np.empty(len(step))
     for person in range(len(theta)):
         _fill_powers(theta[person], power)
+        base = power[1]
         for at in range(np.uint64(start[person]), np.uint64(start[person + 1])):
-            i = np.uint64(owner[values[at]])
-            low, high, left = first[i], first[i + 1], uniform[np.uint64(cursor[i])]
+            value = values[at]
+            i = np.uint64(owner[value])
+            left = uniform[np.uint64(cursor[i])]
             cursor[i] += 1
-            if step[high - 1] == 1:
-                drawn[at] = low + (left * (1 + odds[high - 1] * power[1]) > 1)
+            if root_odds[value]:
+                drawn[at] = low[value] + (left * (1 + root_odds[value] * root_odds[value] * base) > 1)
                 continue
-            left *= _category_terms(low, high, step, beta, odds, theta[person], power, p)[0]
-            drawn[at] = low
-            for c in range(low, high - 1):
+            left *= _category_terms(low[value], high[value], step, beta, odds, theta[person], power, p)[0]
+            passed = 0
+            for c in range(low[value], high[value]):
                 left -= p[c]
-                drawn[at] += left > 0
+                passed += left > 0
+            drawn[at] = min(low[value] + passed, high[value] - 1)
+
+
+@kernel
+def add_by_group(
+    start: Int1D,
+    values: UInt1D,
+    group: Int1D,
+    weight: Float1D,
+    theta: Float1D,
+    residual: Float1D,
+    variance: Float1D,
+    out: Float3D,
+) -> None:
+    """Add up the weighted count, measure, residual and variance of the responses, as [group, value, 4]."""
+    first = np.uint64(start[0])
+    for person in range(len(theta)):
+        sums, w, measure = out[group[person]], weight[person], theta[person]
+        for at in range(np.uint64(start[person]), np.uint64(start[person + 1])):
+            value = values[at]
+            sums[value, 0] += w
+            sums[value, 1] += w * measure
+            sums[value, 2] += w * residual[at - first]
+            sums[value, 3] += w * variance[at - first]
 
 
 @kernel

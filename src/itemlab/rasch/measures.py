@@ -13,6 +13,7 @@ from itemlab.core.rows import Rows
 from itemlab.core.tables import labels, table
 from itemlab.rasch import kernels as k
 from itemlab.rasch.design import design_of
+from itemlab.rasch.item_sets import ItemSets
 from itemlab.rasch.jml import JmlSolution, calibrate, measure_scores
 from itemlab.rasch.units import RaschUnits
 from itemlab.responses.cells import Cells
@@ -29,32 +30,32 @@ _FIT = ("infit_mnsq", "infit_zstd", "outfit_mnsq", "outfit_zstd")
 class ResidualSums:
     """Sums over the responses that are not extreme, in the columns that `kernels` names."""
 
-    by_person: Floats
+    persons: Ints  # those who are not extreme, by rising measure
+    by_person: Floats  # of those
     by_item: Floats
     by_chosen: Floats
     by_category: Floats  # empty unless asked for
 
 
-def residual_sums(solution: JmlSolution, *, categories: bool = False) -> ResidualSums:
+def residual_sums(solution: JmlSolution, *, n_person_sums: int = k.N_SUMS, categories: bool = False) -> ResidualSums:
     scales, design, cells = solution.scales, solution.design, solution.design.cells
     persons, measured = np.flatnonzero(scales.persons), np.isfinite(solution.curves.measure)
-    persons = persons[np.argsort(solution.theta[persons])]
+    persons = persons[np.argsort(solution.theta[persons], kind="stable")]
     curves = solution.curves.for_kernels._replace(weight=design.weight * (measured & scales.items))
     chosen = np.where(measured[cells.category_item], scales.chosen, -1)
     responses = cells.rows.start, cells.rows.values, cells.category_item, chosen, cells.weight
-    of_persons, size = np.empty((len(persons), 9)), len(scales.step)
+    by_person, size = np.empty((len(persons), n_person_sums)), len(scales.step)
 
     def add_up(part: slice) -> tuple[Floats, Floats]:
-        sums = np.zeros((size, 9)), np.zeros((size if categories else 0, 5))
-        k.fit(curves, *responses, persons[part], solution.theta, of_persons[part], *sums)
+        sums = np.zeros((size, k.N_SUMS)), np.zeros((size if categories else 0, 5))
+        k.fit(curves, *responses, persons[part], solution.theta, by_person[part], *sums)
         return sums
 
     parts = parallel_map(add_up, slices(len(persons), _PERSONS_PER_TASK) or [slice(0)])
     by_chosen, by_category = (np.sum(values, axis=0) for values in zip(*parts, strict=True))
-    by_person, by_item = np.zeros((len(solution.theta), 9)), np.zeros((len(scales.top), 9))
-    by_person[persons] = of_persons
+    by_item = np.zeros((len(scales.top), k.N_SUMS))
     np.add.at(by_item, scales.owner, by_chosen)
-    return ResidualSums(by_person, by_item, by_chosen, by_category)
+    return ResidualSums(persons, by_person, by_item, by_chosen, by_category)
 
 
 def zstd(mean_square: Floats, variance: Floats) -> Floats:
@@ -160,7 +161,7 @@ def _measure_every_score(solution: JmlSolution, items: Rows, form: Ints, steps: 
     max_score = items.totals(solution.scales.top * solution.design.weight)[form]
     logit = np.log((steps + 0.5) / (max_score - steps + 0.5))
     is_solved = (max_score < _MANY_SCORES) | (np.diff(np.floor(logit / _LOGIT_STEP), prepend=np.inf) != 0)
-    scores = items.take(form[is_solved]), 1.0 * steps[is_solved]
+    scores = ItemSets(items, form[is_solved]), 1.0 * steps[is_solved]
     figures = np.empty((2, len(steps)))
     figures[:, is_solved] = measure_scores(solution.curves, *scores, solution.design.extreme)
     for long_form in np.unique(form[~is_solved]):
@@ -258,7 +259,9 @@ class Measures:
     def persons(self) -> pl.DataFrame:
         """The table of persons. Counts and scores use the items' weights, and leave out field-test items."""
         solution, cells, scales = self.solution, self.units.cells, self.solution.scales
-        columns = self._columns(self.person_measure, self.sums.by_person, scales.persons, 1)
+        sums = np.zeros((cells.n_persons, k.N_SUMS))
+        sums[self.sums.persons] = self.sums.by_person
+        columns = self._columns(self.person_measure, sums, scales.persons, 1)
         for name in "se", "real_se":
             columns[name] = np.where(scales.persons, columns[name], solution.person_se * abs(self.unit))
         anchored = np.isfinite(solution.design.person_anchor)
@@ -295,7 +298,7 @@ class Measures:
     @cached_property
     def _category_sums(self) -> tuple[Floats, Floats]:
         """What was observed and expected in each category, pooled over the items that share it."""
-        scales, sums = self.solution.scales, residual_sums(self.solution, categories=True)
+        scales, sums = self.solution.scales, residual_sums(self.solution, n_person_sums=0, categories=True)
         fitted = self.items["infit_mnsq"].is_not_null().to_numpy()[scales.owner]
         alone = (self.solution.design.group == 0)[scales.owner] | ~fitted
         pool = np.where(alone, len(fitted) + np.arange(len(fitted)), scales.shared)

@@ -1,6 +1,6 @@
 """Analysis of the residuals: principal components, correlated pairs, and fit by ability or by any other grouping."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 
@@ -24,6 +24,7 @@ from itemlab.rasch.measures import Measures, zstd
 from itemlab.responses.cells import Cells
 
 _N_CONTRASTS = 5
+_SLAB = 1 << 15  # responses
 _SIMULATING = "Simulating the residuals' principal components"
 _MANY_ITEMS = 1000  # beyond, Lanczos's method finds the first components faster than a full reduction
 _FEW_ITEMS = 200  # up to which the matrix of correlations is formed even for a sparse design
@@ -39,36 +40,36 @@ class Residuals:
     def __init__(self, solution: JmlSolution) -> None:
         self.solution, self.items = solution, np.flatnonzero(solution.scales.items)
         self.cells, self.persons = solution.design.cells.select(self.items, np.flatnonzero(solution.scales.persons))
-        self.theta, self._owner = solution.theta[self.persons], self.items[self.cells.category_item]
-        self._chosen = solution.scales.chosen[solution.design.cells.categories_of(self.items)]
+        self.theta, self._curves = solution.theta[self.persons], solution.curves.for_kernels
+        first, step, _, odds, _ = self._curves
+        owner, chosen = self.items[self.cells.category_item], solution.design.cells.categories_of(self.items)
+        low, high = first[owner], first[owner + 1]
+        root_odds = np.sqrt(odds[high - 1]) * (step[high - 1] == 1)
+        self._answers = kernels.Answers(low, high, step[solution.scales.chosen[chosen]], root_odds)
 
-    def of(self, first: int, last: int) -> Floats:
-        """The residual and the variance of each response of these persons, as two rows."""
+    def _filled(self, first: int, last: int, *, standardised: bool) -> tuple[Floats, Floats]:
         start, values = self.cells.rows.start[first : last + 1], self.cells.rows.values
-        out, items = np.empty((2, start[-1] - start[0])), (self._owner, self._chosen)
-        kernels.residuals(self.solution.curves.for_kernels, start, values, *items, self.theta[first:last], *out)
+        out = np.empty(start[-1] - start[0]), np.empty(0 if standardised else start[-1] - start[0])
+        kernels.residuals(self._curves, self._answers, start, values, self.theta[first:last], *out)
         return out
 
+    def of(self, first: int, last: int) -> tuple[Floats, Floats]:
+        """The residual and the variance of each response of these persons."""
+        return self._filled(first, last, standardised=False)
+
     def _standardised(self, first: int, last: int) -> Floats:
-        residual, variance = self.of(first, last)
-        return np.divide(residual, np.sqrt(variance, out=variance), out=residual)
+        return self._filled(first, last, standardised=True)[0]
+
+    def slabs(self) -> list[tuple[int, int]]:
+        """Ranges of persons whose residuals fit in the processor's cache."""
+        return self.cells.rows.slabs(_SLAB, at_least=16 * len(self._answers.step))
 
     def redrawn(self, ability: Floats, rng: np.random.Generator) -> Cells:
         """New answers to the same items by the same persons, as the model makes them at these abilities."""
-        rows, scales, curves = self.cells.rows, self.solution.scales, self.solution.curves.for_kernels
-        values, n_items = np.empty(len(rows.values), np.uint32), self.solution.design.cells.n_items
-        cursor = np.zeros(n_items, np.int64)
-        cursor[self.items] = starts(self.cells.item_counts)[:-1]
-        kernels.draw(curves, rows.start, rows.values, self._owner, ability, rng.random(len(values)), cursor, values)
-        return Cells.of(Rows(rows.start, values), scales.owner, scales.score, n_items, self.cells.survey)
-
-    def slabs(self) -> Iterator[tuple[Ints, Ints, Floats, Floats]]:
-        """Person, category, residual and variance of the responses, some persons at a time."""
-        rows = self.cells.rows
-        for first, last in rows.slabs():
-            person = np.repeat(np.arange(first, last), np.diff(rows.start[first : last + 1]))
-            residual, variance = self.of(first, last)
-            yield person, rows.values[rows.start[first] : rows.start[last]], residual, variance
+        rows, scales, drawn = self.cells.rows, self.solution.scales, np.empty_like(self.cells.rows.values)
+        uniforms = self.cells.category_item, rng.random(len(drawn)), starts(self.cells.item_counts)
+        kernels.draw(self._curves, self._answers, rows.start, rows.values, ability, *uniforms, drawn)
+        return Cells.of(Rows(rows.start, drawn), scales.owner, scales.score, len(scales.top), self.cells.survey)
 
     def _correlation_matrix(self) -> Floats:
         n, (totals, matrix) = self.cells.weight.sum(), cross_products(self.cells, self._standardised)
@@ -84,7 +85,7 @@ class Residuals:
         rows, weight, n_items = self.cells.rows, self.cells.weight, len(self.items)
         items = Rows(rows.start, self.cells.category_item.astype(np.uint32)[rows.values])
         values, (totals, squares) = np.empty(len(rows.values), np.float32), np.zeros((2, n_items))
-        for first, last in rows.slabs():
+        for first, last in self.slabs():
             part, z = slice(rows.start[first], rows.start[last]), self._standardised(first, last)
             values[part], item = z, items.values[part].astype(np.int64)
             weighted = z * np.repeat(weight[first:last], rows.sizes[first:last]) if self.cells.survey else z
@@ -126,21 +127,24 @@ class Residuals:
 
     def by_group(self, group: Ints) -> Floats:
         """For groups of persons: count, measure, score, residual and variance summed, as [5, item, group]."""
-        shape = len(self.items), int(group.max()) + 1
-        out = np.zeros((5, shape[0] * shape[1]))
-        for person, category, residual, variance in self.slabs():
-            cell = self.cells.category_item[category] * shape[1] + group[person]
-            summed = 1, self.theta[person], self.cells.category_score[category], residual, variance
-            out += [sum_by(cell, self.cells.weight[person] * values, out.shape[1]) for values in summed]
-        return out.reshape(5, *shape)
+        cells, group = self.cells, group.astype(np.int64)
+        sums = np.zeros((group.max() + 1, len(cells.category_score), 4))
+        for first, last in self.slabs():
+            of_persons = group[first:last], cells.weight[first:last], self.theta[first:last]
+            start = cells.rows.start[first : last + 1]
+            kernels.add_by_group(start, cells.rows.values, *of_persons, *self.of(first, last), sums)
+        n, theta, residual, variance = sums.T
+        by_category = [n, theta, n * cells.category_score[:, None], residual, variance]
+        return np.add.reduceat(by_category, cells.category_start[:-1], axis=1)
 
     def by_item_group(self, group: Ints) -> Floats:
         """For groups of items, skipping those numbered -1: residual and variance summed, as [2, person, group]."""
-        width = int(group.max()) + 2
+        rows, width, column = self.cells.rows, int(group.max()) + 2, group[self.cells.category_item] + 1
         out = np.zeros((2, len(self.persons) * width))
-        for person, category, *values in self.slabs():
-            cell = person * width + group[self.cells.category_item[category]] + 1
-            out += [sum_by(cell, part, out.shape[1]) for part in values]
+        for first, last in self.slabs():
+            start, size = rows.start[first : last + 1], (last - first) * width
+            cell = np.repeat(np.arange(0, size, width), np.diff(start)) + column[rows.values[start[0] : start[-1]]]
+            out[:, first * width : last * width] = [sum_by(cell, part, size) for part in self.of(first, last)]
         return out.reshape(2, -1, width)[:, :, 1:]
 
 
@@ -159,7 +163,11 @@ def simulated(
     Abilities are drawn from each person's posterior, because the estimates themselves spread too widely.
     """
     design, theta, rows = residuals.solution.design, residuals.theta, residuals.cells.rows
-    information = [np.add.reduceat(residuals.of(a, b)[1], rows.start[a:b] - rows.start[a]) for a, b in rows.slabs()]
+    sets, slabs = (
+        residuals.solution.item_sets.among(residuals.solution.scales.items, residuals.persons)[0],
+        residuals.slabs(),
+    )
+    information = [np.add.reduceat(residuals.of(a, b)[1], rows.start[a:b] - rows.start[a]) for a, b in slabs]
     error = np.mean(1 / np.concatenate(information))
     reliability = float(np.clip(1 - error / max(theta.var(), 1e-9), 0.05, 1))
     expected = theta.mean() + reliability * (theta - theta.mean())
@@ -170,7 +178,7 @@ def simulated(
         item_anchor, person_anchor = np.full(made.n_items, np.nan), np.full(made.n_persons, np.nan)
         free = replace(design, cells=made, item_anchor=item_anchor, person_anchor=person_anchor)
         try:
-            return statistic(Residuals(calibrate(free, rough=True)))
+            return statistic(Residuals(calibrate(free, sets, rough=True)))
         except Inestimable:
             return None
 

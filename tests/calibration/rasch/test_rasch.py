@@ -251,3 +251,13 @@ def test_the_contrasts_are_those_of_the_standardised_residuals(blank, monkeypatc
     p = expected_scores(fit)[inner]
     z = np.nan_to_num((data.scores[inner] - p) / np.sqrt(p * (1 - p)))
     assert_allclose(fit.contrasts["eigenvalue"], np.linalg.eigvalsh(np.corrcoef(z.T))[:-6:-1], atol=1e-6)
+
+
+def test_options_have_their_scores_in_marks():
+    rng = np.random.default_rng(4)
+    steps = rng.binomial(2, 1 / (1 + np.exp(-rng.normal(size=(200, 1)))), (200, 5))
+    names = [f"Q{k}" for k in range(5)]
+    fit = itemlab.fit_rasch(pl.DataFrame(1.25 * steps, names), items=pl.DataFrame({"item": names, "max_score": 2.5}))
+    assert fit.options["score"].to_list() == [float(option) for option in fit.options["option"]]
+    first = fit.options.filter(item="Q0").sort("score")
+    assert_allclose(first["mean_total"], [1.25 * steps[steps[:, 0] == k].sum(axis=1).mean() for k in range(3)])

@@ -17,7 +17,7 @@ from itemlab.calibration.rasch.winsteps_files import winsteps_files
 from itemlab.calibration.saved.building import build_calibration
 from itemlab.calibration.saved.document import SavedEstimate, SavedFit, SavedModel, SavedScale
 from itemlab.calibration.survey import with_survey
-from itemlab.classical.items import item_statistics
+from itemlab.classical.items import item_statistics, table_in_marks
 from itemlab.classical.pair_sums import ItemPairs, find_pairs
 from itemlab.classical.subsets import with_subsets
 from itemlab.core.arrays import members
@@ -112,7 +112,8 @@ class RaschFit(Result):
     def options(self) -> pl.DataFrame:
         """Each option's count and correlations, and the mean measure of those who chose it."""
         with workers(self._jobs):
-            return item_statistics(self._responses).options.hstack(self._measures.by_option(self._responses))
+            options = table_in_marks(item_statistics(self._responses).options, self._responses.as_answered)
+            return options.hstack(self._measures.by_option(self._responses))
 
     @table_property
     def score_table(self) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 import polars as pl
 
-from itemlab.core.arrays import Floats, Ints
+from itemlab.core.arrays import Floats, Ints, numbered
 from itemlab.rasch.measures import Measures, point_correlations
 from itemlab.responses.responses import Responses
 from itemlab.responses.winsteps.run import NULL_STEP, FileStyle
@@ -48,7 +48,7 @@ def winsteps_files(measures: Measures, responses: Responses, taken: Collection[s
     for name, text in zip(style.names, texts, strict=True):
         while name.casefold() in {other.casefold() for other in (*taken, *files)}:
             name = f"winsteps_{name}"
-        files[name] = "\n".join(text) + "\n"
+        files[name] = "\n".join([*text, ""])
     return files
 
 
@@ -69,26 +69,36 @@ def _measure_file(frame: pl.DataFrame, style: FileStyle, noun: str, higher_extre
     status = pl.when("deleted").then(-3).otherwise(pl.col("status").replace_strict(codes))
     suffix = "" if style.total_score else "_not_extreme"
 
-    def value(name: str, decimals: int, absent: float = 0.0, times: float = 1.0) -> pl.Expr:
-        """A column as Winsteps prints it, with no zero before the point."""
-        values = (pl.col(name).cast(pl.Float64) * times).fill_nan(None).fill_null(absent).clip(-1e9, 1e9)
-        text = values.round(decimals, "half_away_from_zero").cast(pl.Decimal(38, decimals)).cast(pl.String)
-        return text.str.strip_prefix("0").str.replace("-0.", "-.", literal=True) if decimals else text
+    def padded(title: str, text: pl.Expr) -> pl.Expr:
+        return text if style.separator else (text if title == "ENTRY" else " " + text).str.pad_start(_WIDTHS[title])
+
+    def field(title: str, column: pl.Expr, decimals: int, absent: float = 0.0) -> pl.Series:
+        """A column as Winsteps prints it, with no zero before the point. Each distinct value is formatted once."""
+        known = column.cast(pl.Float64).fill_nan(None).fill_null(absent).clip(-1e9, 1e9)
+        values = frame.select(known.round(decimals, "half_away_from_zero")).to_series().to_numpy()
+        steps, place = numbered(np.rint((values - values.min()) * 10.0**decimals))
+        distinct = np.empty(len(steps))
+        distinct[place] = values
+        text = pl.lit(pl.Series(distinct)).cast(pl.Decimal(38, decimals)).cast(pl.String)
+        text = text.str.strip_prefix("0").str.replace("-0.", "-.", literal=True) if decimals else text
+        return pl.select(padded(title, text)).to_series().gather(place)
 
     fields = [
-        pl.col("entry").cast(pl.String),
-        value("measure", style.decimals),
-        status.cast(pl.String),
-        *(value(f"{name}{suffix}", 1) for name in ("count", "score")),
-        value("se", style.decimals),
-        value("infit_mnsq", 2, absent=1.0),
-        value("infit_zstd", 2),
-        value("outfit_mnsq", 2, absent=1.0),
-        value("outfit_zstd", 2),
-        value("displacement", style.decimals),
-        value("r", 2),
-        value("weight", 2),
-        *(value(name, 1, absent=100.0, times=100.0) for name in ("match_observed", "match_expected")),
+        padded("ENTRY", pl.col("entry").cast(pl.String)),
+        field("MEASURE", pl.col("measure"), style.decimals),
+        field("ST", status, 0),
+        field("COUNT", pl.col(f"count{suffix}"), 1),
+        field("SCORE", pl.col(f"score{suffix}"), 1),
+        field("MODLSE", pl.col("se"), style.decimals),
+        field("IN.MSQ", pl.col("infit_mnsq"), 2, absent=1.0),
+        field("INZSTD", pl.col("infit_zstd"), 2),
+        field("OUTMSQ", pl.col("outfit_mnsq"), 2, absent=1.0),
+        field("OUTZST", pl.col("outfit_zstd"), 2),
+        field("DISPL", pl.col("displacement"), style.decimals),
+        field("PTMA", pl.col("r"), 2),
+        field("WEIGHT", pl.col("weight"), 2),
+        field("OBSMA", 100 * pl.col("match_observed"), 1, absent=100.0),
+        field("EXPMA", 100 * pl.col("match_expected"), 1, absent=100.0),
     ]
     name = pl.col("name").fill_null("").str.replace_all(r"\s", " ")
     mark = pl.when((status < 1) & style.headings).then(pl.lit(";")).otherwise(pl.lit("" if style.separator else " "))
@@ -98,11 +108,7 @@ def _measure_file(frame: pl.DataFrame, style: FileStyle, noun: str, higher_extre
         line = mark + pl.concat_str([*fields, quoted], separator=style.separator)
         heading = style.separator.join([*titles, "NAME"])
     else:
-        padded = [
-            (" " + field if k else field).str.pad_start(width)
-            for k, (field, width) in enumerate(zip(fields, _WIDTHS.values(), strict=True))
-        ]
-        line = pl.concat_str([mark, *padded, pl.lit(" "), name])
+        line = pl.concat_str([mark, *fields, pl.lit(" "), name])
         heading = "".join(title.rjust(width) for title, width in zip(titles, _WIDTHS.values(), strict=True)) + " NAME"
     title = " ".join(f"; {noun} {style.title}".replace(style.separator or " ", " ").replace('"', "").split())
     return [*([title, f";{heading}"] if style.headings else []), frame.select(line.str.join("\n")).item()]

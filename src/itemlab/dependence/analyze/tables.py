@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from itemlab.classical.items import item_statistics
+from itemlab.classical.items import item_statistics, table_in_marks
 from itemlab.classical.key_check import suggested_keys
 from itemlab.classical.option_curves import option_curves
 from itemlab.core.progress import announce
@@ -21,7 +21,6 @@ from itemlab.rasch.measures import Measures
 from itemlab.rasch.units import RaschUnits, units_of, without_incomplete_testlets
 from itemlab.report.wright_map import histogram
 from itemlab.responses.responses import Responses
-from itemlab.responses.scoring.marks import in_marks
 from itemlab.responses.winsteps.run import RaschSettings
 
 _Entries = dict[str, Any]
@@ -42,14 +41,14 @@ def analysis_tables(
     rules, scores = FlagRules(checks, flag_thresholds, statistics.options, fits.routed), fits.reported.scores()
     tables = {
         "testlets": testlets,
-        "item_stats": _in_marks(_item_table(rules, item_parts, parameters, pairs, testlets), responses),
+        "item_stats": table_in_marks(_item_table(rules, item_parts, parameters, pairs, testlets), responses),
         "pairs": pairs,
         "scores": scores,
         "forms": fits.precision.head(len(fits.forms)).hstack(fits.alphas),
         "conditional_errors": cost.conditional_error_table(actual, independent, fits.forms),
         "classification": cost.classification_table(actual, independent, fits.forms, cuts, scored.cells, weight),
         "clusters": fits.causes.clusters,
-        "options": _in_marks(with_flags(statistics.options, rules.of_options()), responses.as_answered),
+        "options": table_in_marks(with_flags(statistics.options, rules.of_options()), responses.as_answered),
         "option_curves": option_curves(responses, scores["theta"].to_numpy() if fits.routed else None),
         "key_checks": checks.keys,
         "parameters": parameters,
@@ -65,16 +64,6 @@ def analysis_tables(
     return tables, rescoring_figures
 
 
-def _in_marks(rows: pl.DataFrame, responses: Responses) -> pl.DataFrame:
-    """Turn a table's scores from each item's units, in which the models and the flags work, into marks."""
-    item_map = responses.item_map
-    if (item_map.unit == 1).all():
-        return rows
-    unit = rows["item"].cast(pl.String).replace_strict(item_map.names, item_map.unit).to_numpy()
-    scores = {name: in_marks(rows[name].to_numpy(), unit) for name in ("max_score", "score") if name in rows}
-    return rows.with_columns(**scores, **{name: rows[name] * unit for name in ("mean", "sd") if name in rows})
-
-
 def _part_table(rules: FlagRules, statistics: pl.DataFrame) -> pl.DataFrame | None:
     """Describe each part of an item as it was answered, before `needs` is applied."""
     responses = rules.checks.given.as_answered
@@ -88,7 +77,7 @@ def _part_table(rules: FlagRules, statistics: pl.DataFrame) -> pl.DataFrame | No
     for more in statistics, suggested_keys(rules.checks.keys):
         rows = rows.join(more, on="item", how="left", maintain_order="left")
     rows = rows.drop_nulls("part_of")
-    return _in_marks(with_flags(rows, rules.of_parts(rows)), responses) if len(rows) else None
+    return table_in_marks(with_flags(rows, rules.of_parts(rows)), responses) if len(rows) else None
 
 
 def _item_table(

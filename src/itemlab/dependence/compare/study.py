@@ -14,7 +14,7 @@ import polars as pl
 from scipy.special import fdtrc, stdtr, stdtrit
 
 from itemlab.classical.pair_sums import find_pairs
-from itemlab.core.arrays import Floats, Ints, correlation, ratio, slices, starts
+from itemlab.core.arrays import Floats, Ints, correlation, numbered, ratio, slices, starts
 from itemlab.core.jit import Array2D, Int1D, UInt1D, kernel
 from itemlab.core.rows import Rows
 from itemlab.core.tables import Z_95, table
@@ -79,7 +79,7 @@ class ConfigurationFit:
 def sum_scores(scores: Ints, grouping: Grouping) -> Cells:
     """Sum each unit's scores, given as [person, item] with -1 for a blank. A sum is blank if any item is."""
     units, n_units = Rows.of(grouping), len(grouping)
-    width = int(units.totals(np.maximum(scores.max(axis=0), 0).astype(np.int64)).max()) + 1
+    width = int(units.sizes.max()) * max(int(scores.max()), 0) + 1
     start, codes = np.zeros(len(scores) + 1, np.int64), np.empty(len(scores) * n_units, np.uint32)
     _sum_units(np.ascontiguousarray(scores, np.int8), units.start, units.values, width, start, codes)
     unit, score = np.divmod(np.arange(n_units * width), width)
@@ -115,7 +115,8 @@ def phi_matrix(scores: Ints, times: Ints | None = None) -> Floats:
     drawn = np.flatnonzero(times)
     for part in slices(len(drawn), _PERSONS_AT_A_TIME):
         some, root = scores[drawn[part]], np.sqrt(times[drawn[part], None])
-        x = np.maximum(some, 0) * root
+        x = np.maximum(some, 0).astype(float)
+        x *= root
         products += (added := x.T @ x)
         if some.min() >= 0:  # these persons need only one matrix product
             n, sums, squares = n + root.T @ root, sums + x.T @ root, squares + np.diag(added)[:, None]
@@ -152,11 +153,12 @@ def fit_configuration(cells: Cells, phi: Floats, grouping: Grouping) -> Configur
         unknown = np.full(len(grouping), np.nan)
         figures = dict.fromkeys(FIGURES, np.nan) | {"phi": finite_mean(within)}
         return ConfigurationFit(figures, unknown, unknown, within, unknown)
-    sums, kept, estimated = residual_sums(solution), solution.scales.persons, solution.scales.items
-    persons, units, times = sums.by_person[kept], fit_statistics(sums.by_item), cells.weight[kept]
+    sums = residual_sums(solution, n_person_sums=kernels.N_MEAN_SQUARE_SUMS)
+    kept, estimated = sums.persons, solution.scales.items
+    persons, units, times = sums.by_person, fit_statistics(sums.by_item), cells.weight[kept]
     variance = persons[:, kernels.VARIANCE]
     mean_squares = persons[:, kernels.SQUARES] / variance, persons[:, kernels.STANDARDISED] / persons[:, kernels.COUNT]
-    reliability = separation(solution.theta[kept], variance**-0.5, mean_squares[0], times)
+    reliability = separation(solution.theta[kept], 1 / np.sqrt(variance), mean_squares[0], times)
     values = [times.sum(), reliability["mean"], *(times @ mean_square / times.sum() for mean_square in mean_squares)]
     values += [reliability[f"real_{name}"] for name in ("rmse", "true_sd", "separation", "reliability")]
     infit, zstd = (np.where(estimated, units[name], np.nan) for name in ("infit_mnsq", "infit_zstd"))
@@ -336,26 +338,40 @@ def q2_matrix(residuals: Residuals, testlets: Grouping) -> Floats:
     """Return van den Wollenberg's Q2, in Yen's ten ability groups, for the pairs within each testlet."""
     solution, cells, n_items = residuals.solution, residuals.cells, residuals.solution.design.cells.n_items
     scales, group, out = solution.scales, residuals.ability_groups(), np.full((n_items, n_items), np.nan)
-    order, groups = np.argsort(group, kind="stable"), list(pairwise(starts(np.bincount(group))))
-    theta, level = np.unique(residuals.theta[order], return_inverse=True)
-    answers = np.append(cells.category_score, -1).astype(np.int32)[cells.matrix(np.arange(cells.n_items), order).T]
+    theta, level = np.unique(residuals.theta, return_inverse=True)
+    score_of = np.append(cells.category_score, -1).astype(np.int16)
+    answers = score_of[cells.matrix(np.arange(cells.n_items), np.arange(cells.n_persons))].T.copy()
     for testlet in testlets:
         items = np.intersect1d(testlet, residuals.items)
         if len(items) < 2:
             continue
         in_testlet = np.isin(scales.owner, items)
         answer_row = np.searchsorted(residuals.items, scales.owner[in_testlet])  # each category's row of the answers
+        persons, times = _alike(level, answers[np.unique(answer_row)])
         chances = np.vstack([solution.curves.probabilities(item, theta) for item in items])
         terms = np.zeros((len(answer_row), len(answer_row)))
-        for low, high in groups:
-            scores = answers[answer_row, low:high]
-            observed = 1.0 * (scores == scales.score[in_testlet, None])
-            expected = chances[:, level[low:high]] * (scores >= 0)
+        for low, high in pairwise(starts(np.bincount(group[persons]))):
+            scores, root = answers[np.ix_(answer_row, persons[low:high])], np.sqrt(times[low:high])
+            observed = root * (scores == scales.score[in_testlet, None])
+            expected = root * chances[:, level[persons[low:high]]] * (scores >= 0)
             counts, expected_counts = observed @ observed.T, expected @ expected.T
             terms += np.nan_to_num(ratio((counts - expected_counts) ** 2, expected_counts))
         first = starts(np.diff(scales.first)[items])[:-1]
         out[np.ix_(items, items)] = np.add.reduceat(np.add.reduceat(terms, first), first, axis=1)
     return out
+
+
+def _alike(level: Ints, answers: Ints) -> tuple[Ints, Ints]:
+    """Return one person for each level and set of answers, by rising level, and how many persons have the same."""
+    code: Ints = level.astype(np.int64)
+    for row in answers:
+        if code.max() > 2**40:
+            code = numbered(code)[1]
+        code = code * (int(row.max()) - int(row.min()) + 1) + (row - row.min())
+    distinct, kind = numbered(code)
+    persons = np.empty(len(distinct), np.int64)
+    persons[kind] = np.arange(len(kind))
+    return persons, np.bincount(kind)
 
 
 def follow_ups(

@@ -129,6 +129,11 @@ def _plan(data: FormData, draws: int, published: bool, seed: np.random.SeedSeque
 
 
 def _run_draws(scores: Ints, plan: Sequence[Regrouping]) -> list[_Draw]:
+    # Persons with the same score share their residuals' terms, and are read faster when they are neighbours.
+    order = np.argsort(
+        scores[:, np.concatenate(plan[0].grouping["original"])].sum(axis=1, dtype=np.int16), kind="stable"
+    )
+    scores = scores[order]
     phi, draws = phi_matrix(scores), []
     fixed = {name: sum_scores(scores, plan[0].grouping[name]) for name in CONFIGURATIONS[:2]}  # the same in every draw
     fixed_fits = _fit_each(fixed, phi, plan[0].grouping)
@@ -137,7 +142,7 @@ def _run_draws(scores: Ints, plan: Sequence[Regrouping]) -> list[_Draw]:
         varying = {name: sum_scores(scores, units) for name, units in grouping.items() if name not in fixed}
         if planned.resampler:
             drawn = deepcopy(planned.resampler).integers(len(scores), size=len(scores))
-            times = np.bincount(drawn, minlength=len(scores))
+            times = np.bincount(drawn, minlength=len(scores))[order]
             resamples = {name: resampled_cells(cells, times) for name, cells in (fixed | varying).items()}
             resampled = evidence(_fit_each(resamples, phi_matrix(scores, times), grouping), grouping)
         draws.append(_Draw(grouping, fixed_fits | _fit_each(varying, phi, grouping), resampled))
