@@ -175,5 +175,5 @@ def _multiply(
             a += values[at] * vector[columns[at]]
             at += _ONE
         total = (a + b) * weight[row]
-        for at in range(first, end):
-            out[columns[at]] += total * values[at]
+        for k in range(first, end):
+            out[columns[k]] += total * values[k]
