@@ -1,5 +1,6 @@
 """The fits behind every verdict: without testlets, with the declared ones, and with undeclared groups."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,8 +12,10 @@ from itemlab.calibration.checks.data import DataChecks
 from itemlab.calibration.forms import as_scored, fixed_forms, in_fit, personal_forms, with_classical
 from itemlab.calibration.model import FittedModel, field_test_stages, fit_model, join_stages
 from itemlab.calibration.populations import form_populations, with_form_terms
+from itemlab.classical.pair_sums import find_pairs
 from itemlab.classical.subscores import reporting_categories
 from itemlab.core.arrays import Floats, Ints
+from itemlab.core.pool import meanwhile
 from itemlab.core.progress import announce
 from itemlab.dependence import cost
 from itemlab.dependence.assumptions.checks import add_field_test_items, check_assumptions
@@ -68,8 +71,8 @@ class DependenceFits:
             declared = declared.refit(sample, model)
 
         announce("Checking the model's assumptions")
-        self.pair_statistics = [PairStatistics(stage) for stage in self.independent.stages]
-        observed_pairs = self.pair_statistics[0].observed_pairs
+        self.observed_pairs = [find_pairs(stage.sample.cells) for stage in self.independent.stages]
+        observed_pairs = self.observed_pairs[0]
         as_presented = in_fit(fixed_forms(checks.given, self.scored_sample), self.scored_sample, sample)
         categories = reporting_categories(checks.given.item_map, sample.items)
         self.assumptions = check_assumptions(declared, observed_pairs, as_presented, categories, routed=self.routed)
@@ -137,8 +140,7 @@ class DependenceFits:
         if all_items is self.reported.operational:
             return (fit,)
         categories = reporting_categories(self.checks.given.item_map, all_items.sample.items)
-        observed_pairs = self.pair_statistics[1].observed_pairs
-        return fit, add_field_test_items(fit, self.assumptions, all_items, observed_pairs, categories)
+        return fit, add_field_test_items(fit, self.assumptions, all_items, self.observed_pairs[1], categories)
 
     @property
     def problems(self) -> list[str]:
@@ -173,12 +175,20 @@ class DependenceFits:
 
     @cached_property
     def _pair_tests(self) -> list[ResidualCorrelations]:
-        later, observed_pairs = self.for_verdicts.stages[1:], self.pair_statistics[-1].observed_pairs
+        later, observed_pairs = self.for_verdicts.stages[1:], self.observed_pairs[-1]
         return [self.causes.pairs, *(residual_correlations(fit, observed_pairs) for fit in later)]
+
+    @cached_property
+    def pair_statistics(self) -> Callable[[], list[PairStatistics]]:
+        """Begin on the descriptive statistics of each stage's pairs. The function that is returned waits for them."""
+        stages = self.independent.stages
+        _ = [(stage.eap, stage.marginal) for stage in stages]  # so that only this thread uses their likelihoods
+        return meanwhile(lambda: list(map(PairStatistics, stages, self.observed_pairs)))
 
     def pairs(self) -> pl.DataFrame:
         """Tabulate every observed pair, those of two operational items first."""
-        return join_stages(list(map(PairStatistics.table, self.pair_statistics, self._pair_tests)), "item_a", "item_b")
+        stages = map(PairStatistics.table, self.pair_statistics(), self._pair_tests)
+        return join_stages(list(stages), "item_a", "item_b")
 
     def testlets(self, threshold: float, *, explain: bool = True) -> pl.DataFrame:
         """Tabulate the verdicts in the map's order.

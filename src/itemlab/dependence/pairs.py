@@ -20,7 +20,6 @@ from itemlab.classical.pair_sums import (
     correlation_sums,
     count_unit,
     crosstabs,
-    find_pairs,
     pair_products,
     pair_sums,
 )
@@ -167,9 +166,9 @@ def _posterior_residuals(
 class PairStatistics:
     """Phi, Q3, X2 and G2 of every listed pair, under the model without testlets."""
 
-    def __init__(self, independent: Estimate) -> None:
+    def __init__(self, independent: Estimate, pairs: ItemPairs) -> None:
         self.sample, cells, residuals = independent.sample, independent.sample.cells, _raw_residuals(independent)
-        self.observed_pairs = pairs = find_pairs(cells)
+        self.observed_pairs = pairs
         sums = correlation_sums(cells, pairs, residuals)
         self.q3 = correlation(*sums)
         known = self.q3[np.isfinite(self.q3)]

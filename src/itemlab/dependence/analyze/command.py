@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NotRequired, cast
 
 import numpy as np
@@ -13,14 +14,14 @@ from itemlab.calibration.model import ModelRecord
 from itemlab.calibration.survey import with_survey
 from itemlab.core.commands import Printout, implements
 from itemlab.core.errors import InvalidOption
-from itemlab.core.pool import workers
+from itemlab.core.pool import meanwhile, workers
 from itemlab.core.spelling import option
 from itemlab.core.tables import tables_of, to_jsonable
 from itemlab.dependence import cost
 from itemlab.dependence.analyze.findings import analysis_findings
 from itemlab.dependence.analyze.item_flags import Thresholds, with_flags
 from itemlab.dependence.analyze.report import analysis_printout, analysis_report
-from itemlab.dependence.analyze.tables import analysis_tables
+from itemlab.dependence.analyze.tables import Descriptions, analysis_tables
 from itemlab.dependence.fits import DependenceFits
 from itemlab.dependence.options import AnalyzeOptions
 from itemlab.irt.fit.global_fit import global_fit
@@ -157,10 +158,11 @@ def analyze(options: AnalyzeOptions) -> Analysis:
 
 def _analysis(checks: DataChecks, model: Model, priors: PriorChoice, options: AnalyzeOptions) -> Analysis:
     with workers(options.jobs):
+        descriptions = meanwhile(partial(Descriptions.of, checks.given))
         fits = DependenceFits(checks, model, priors)
         cuts = _checked_cuts(sorted(set(options.cut)), fits)
         flag_thresholds = Thresholds.of(vars(options))
-        tables, rescoring = analysis_tables(fits, options.threshold, cuts, flag_thresholds)
+        tables, rescoring = analysis_tables(fits, descriptions, options.threshold, cuts, flag_thresholds)
         settings = {"model": options.model, "prior": options.prior, "threshold": options.threshold}
         settings |= asdict(flag_thresholds)
         summary = fits.reported.summary("analyze", settings | {"cut": cuts, "seed": options.seed})
@@ -223,8 +225,8 @@ def _figures(fits: DependenceFits, forms: pl.DataFrame) -> dict[str, Any]:
         "cluster_items": fits.causes.cluster_items,
         "without_clusters": fits.without_clusters,
         "loglik_independent": fits.independent.operational.loglik,
-        "mean_q3": fits.pair_statistics[0].mean_q3,
-        "n_unlisted_pairs": fits.pair_statistics[-1].observed_pairs.n_unlisted,
+        "mean_q3": fits.pair_statistics()[0].mean_q3,
+        "n_unlisted_pairs": fits.observed_pairs[-1].n_unlisted,
         "empty_endings": [ending.record(fits.sample.items) for ending in fits.causes.endings],
     }
 

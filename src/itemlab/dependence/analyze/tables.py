@@ -1,14 +1,17 @@
 """The tables of `analyze`, from its fits, the classical item statistics and the Rasch calibrations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from itemlab.classical.items import item_statistics, table_in_marks
+from itemlab.classical.items import ItemStatistics, item_statistics, table_in_marks
 from itemlab.classical.key_check import suggested_keys
 from itemlab.classical.option_curves import option_curves
+from itemlab.core.pool import meanwhile
 from itemlab.core.progress import announce
 from itemlab.core.tables import labels, table
 from itemlab.dependence import cost
@@ -26,19 +29,39 @@ from itemlab.responses.winsteps.run import RaschSettings
 _Entries = dict[str, Any]
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Descriptions:
+    """What needs only the responses, and so can be worked out beside the fits."""
+
+    statistics: ItemStatistics
+    rasch: Measures | None  # of the single items
+
+    @classmethod
+    def of(cls, responses: Responses) -> "Descriptions":
+        return cls(item_statistics(responses), _if_converged(units_of(responses)))
+
+
 def analysis_tables(
-    fits: DependenceFits, threshold: float, cuts: list[float], flag_thresholds: Thresholds
+    fits: DependenceFits,
+    descriptions: Callable[[], Descriptions],
+    threshold: float,
+    cuts: list[float],
+    flag_thresholds: Thresholds,
 ) -> tuple[_Entries, _Entries | None]:
     """Return the tables, and the Rasch figures with the dependent testlets summed."""
+    _ = fits.pair_statistics  # they are worked out beside the verdicts
     checks, responses, testlets = fits.checks, fits.checks.given, fits.testlets(threshold)
     announce("Describing the items")
-    statistics, parameters, pairs = item_statistics(responses), fits.parameters(), fits.pairs()
     to_sum = testlets.filter((pl.col("verdict") == "dependent") | (pl.col("action") == "sum"), role="operational")
-    rasch_items, rasch_persons, rescoring, rescoring_figures = _rasch_view(responses, to_sum["testlet"].to_list())
-    item_parts = [statistics.items, fits.alpha_if_deleted, rasch_items, fits.for_verdicts.item_fit()]
+    rasch_view = meanwhile(partial(_rasch_view, responses, descriptions().rasch, to_sum["testlet"].to_list()))
+    statistics, parameters, pairs = descriptions().statistics, fits.parameters(), fits.pairs()
+    item_fit = fits.for_verdicts.item_fit()
     actual, independent, abilities = fits.actual_score, fits.independent_score, fits.assumptions.categories
     scored, weight = fits.scored_sample, responses.item_map.weight_of(fits.scored_sample.items)
     rules, scores = FlagRules(checks, flag_thresholds, statistics.options, fits.routed), fits.reported.scores()
+    curves = option_curves(responses, scores["theta"].to_numpy() if fits.routed else None), fits.reported.item_curves()
+    rasch_items, rasch_persons, rescoring, rescoring_figures = rasch_view()
+    item_parts = [statistics.items, fits.alpha_if_deleted, rasch_items, item_fit]
     tables = {
         "testlets": testlets,
         "item_stats": table_in_marks(_item_table(rules, item_parts, parameters, pairs, testlets), responses),
@@ -49,10 +72,10 @@ def analysis_tables(
         "classification": cost.classification_table(actual, independent, fits.forms, cuts, scored.cells, weight),
         "clusters": fits.causes.clusters,
         "options": table_in_marks(with_flags(statistics.options, rules.of_options()), responses.as_answered),
-        "option_curves": option_curves(responses, scores["theta"].to_numpy() if fits.routed else None),
+        "option_curves": curves[0],
         "key_checks": checks.keys,
         "parameters": parameters,
-        "item_curves": fits.reported.item_curves(),
+        "item_curves": curves[1],
         "rescoring": rescoring,
         "rasch_distribution": rasch_persons,
         "left_out": fits.reported.left_out(),
@@ -107,9 +130,9 @@ def _item_table(
 
 
 def _rasch_view(
-    responses: Responses, summed: Sequence[str]
+    responses: Responses, single: Measures | None, summed: Sequence[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame, _Entries | None]:
-    """Calibrate the single items, and then again with each of the `summed` testlets as one partial credit item.
+    """Beside the calibration of the `single` items, make one with each of the `summed` testlets as one partial credit item.
 
     It returns the Rasch columns of the item table, the histogram of the persons' measures, each raw score's measure
     both ways, and the reliability and separation both ways. The two calibrations use the same responses and share an
@@ -117,7 +140,6 @@ def _rasch_view(
     """
     item_map = responses.item_map
     testlets = [item_map.testlets.index(name) for name in summed if name not in item_map.names]
-    single = _if_converged(units_of(responses))
     sums = _if_converged(units_of(responses, testlets)) if single and testlets else None
     fit = pl.col("infit_mnsq", "infit_zstd", "outfit_mnsq", "outfit_zstd")
     items = table(item=[])
