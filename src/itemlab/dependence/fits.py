@@ -1,6 +1,6 @@
 """The fits behind every verdict: without testlets, with the declared ones, and with undeclared groups."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -28,6 +28,8 @@ from itemlab.irt.model.priors import PriorChoice
 from itemlab.irt.model.specification import Model
 from itemlab.irt.scores.raw_scores import RawScore
 
+DominantPairs = Sequence[Callable[[], dict[int, DominantPair]]]  # for each stage, a function that waits for them
+
 _MIN_CLUSTER_INFLATION = 1.01  # clusters enter the model if they raise the standard error by more than this factor
 _UNDER_ONE_ABILITY = "under one normal ability for everyone, which these data reject; see the table of testlets"
 _LEADING_COLUMNS = ["testlet", "n_items", "variance", "variance_low", "variance_high", "p_value", "q_value", "verdict"]
@@ -47,6 +49,9 @@ class DependenceFits:
         The calibration behind the verdicts. It is `reported`, unless the `assumptions` called for a richer model.
     actual_score, independent_score
         The raw score under the model of `for_verdicts`, and under the same assumptions with independent items.
+    observed_pairs, pair_statistics
+        For each stage, the pairs that are tested; and a function that waits for their descriptive statistics, which
+        are worked out only with `describe_pairs`.
     scored_sample
         The sample with every item that counts in the raw score, including copies that the fits leave out.
     forms, item_sets
@@ -56,7 +61,7 @@ class DependenceFits:
         clusters had to be added.
     """
 
-    def __init__(self, checks: DataChecks, model: Model, choice: PriorChoice) -> None:
+    def __init__(self, checks: DataChecks, model: Model, choice: PriorChoice, *, describe_pairs: bool = True) -> None:
         self.checks = checks
         population = terms.population if (terms := with_form_terms(checks)) else None
         self.independent = fit_model(checks, replace(model, effect="none"), choice, population)
@@ -65,13 +70,18 @@ class DependenceFits:
         originals = [checks.copies[name] for name in checks.uncalibrated]
         self.scored_sample, times = as_scored(checks.given, sample, originals)
         self._raw_score = partial(RawScore, times=times, weight=self._item_weights(times))
+        stages = self.independent.stages
+        self.observed_pairs = [find_pairs(stage.sample.cells) for stage in stages]
+        self.pair_statistics: Callable[[], list[PairStatistics]] = list
+        if describe_pairs:
+            _ = [(stage.eap, stage.marginal) for stage in stages]  # so that only this thread uses their likelihoods
+            self.pair_statistics = meanwhile(lambda: list(map(PairStatistics, stages, self.observed_pairs)))
         announce("Fitting the testlet model")
         declared = self.independent.operational
         if sample.testlets:
             declared = declared.refit(sample, model)
 
         announce("Checking the model's assumptions")
-        self.observed_pairs = [find_pairs(stage.sample.cells) for stage in self.independent.stages]
         observed_pairs = self.observed_pairs[0]
         as_presented = in_fit(fixed_forms(checks.given, self.scored_sample), self.scored_sample, sample)
         categories = reporting_categories(checks.given.item_map, sample.items)
@@ -147,6 +157,11 @@ class DependenceFits:
         """The reasons why any of the fits did not converge."""
         return list(dict.fromkeys(self.for_verdicts.problems + self.reported.problems + self.independent.problems))
 
+    @property
+    def form_table(self) -> pl.DataFrame:
+        """Each fixed form's precision and alphas."""
+        return self.precision.head(len(self.forms)).hstack(self.alphas)
+
     def assumptions_record(self) -> dict[str, Any]:
         """Describe for a summary what was found that one normal ability for everyone does not explain."""
         forms = form_populations(self.checks, self.assumptions.fit)
@@ -178,27 +193,25 @@ class DependenceFits:
         later, observed_pairs = self.for_verdicts.stages[1:], self.observed_pairs[-1]
         return [self.causes.pairs, *(residual_correlations(fit, observed_pairs) for fit in later)]
 
-    @cached_property
-    def pair_statistics(self) -> Callable[[], list[PairStatistics]]:
-        """Begin on the descriptive statistics of each stage's pairs. The function that is returned waits for them."""
-        stages = self.independent.stages
-        _ = [(stage.eap, stage.marginal) for stage in stages]  # so that only this thread uses their likelihoods
-        return meanwhile(lambda: list(map(PairStatistics, stages, self.observed_pairs)))
-
     def pairs(self) -> pl.DataFrame:
         """Tabulate every observed pair, those of two operational items first."""
         stages = map(PairStatistics.table, self.pair_statistics(), self._pair_tests)
         return join_stages(list(stages), "item_a", "item_b")
 
-    def testlets(self, threshold: float, *, explain: bool = True) -> pl.DataFrame:
+    def dominant_pairs(self, threshold: float) -> DominantPairs:
+        """Begin to look for the pairs that explain a testlet's dependence."""
+        stages = zip(self.for_verdicts.stages, self._pair_tests, strict=True)
+        return [find_dominant_pairs(fit, pairs, threshold) for fit, pairs in stages]
+
+    def testlets(self, threshold: float, dominant_pairs: DominantPairs = ()) -> pl.DataFrame:
         """Tabulate the verdicts in the map's order.
 
-        A testlet with fewer than two operational items is judged with its field-test items. Without `explain`, no
-        dominant pair is looked for, which saves a fit and changes only the advice.
+        A testlet with fewer than two operational items is judged with its field-test items. Leaving out the
+        `dominant_pairs` saves a fit and changes only the advice.
         """
         stages = []
         for k, (fit, variances) in enumerate(zip(self.for_verdicts.stages, self._variances, strict=True)):
-            pairs = self._copied_pairs() | find_dominant_pairs(fit, self._pair_tests[k], threshold) if explain else {}
+            pairs = self._copied_pairs() | dominant_pairs[k]() if dominant_pairs else {}
             diagnoses = Diagnoses(
                 pairs, self.causes.timed_out_testlets, self.causes.last_testlets, self._pairs_by_needs()
             )

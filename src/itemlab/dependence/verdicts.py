@@ -1,7 +1,8 @@
 """Each testlet's verdict, which says how strong its dependence is, and its advice, which follows the cost."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from scipy.special import ndtri
 
 from itemlab.core.arrays import Floats, members
 from itemlab.core.errors import listing
+from itemlab.core.pool import meanwhile
 from itemlab.core.tables import q_values, table
 from itemlab.dependence.pairs import ResidualCorrelations, responsiveness
 from itemlab.irt.estimation.estimate import Estimate
@@ -189,10 +191,13 @@ def _advise(fit: Estimate, t: int, row: dict[str, float], diagnoses: Diagnoses, 
     return _Advice(action, diagnosis, " ".join(notes) or None, (pair.first, pair.second) if pair else ())
 
 
-def find_dominant_pairs(fit: Estimate, pairs: ResidualCorrelations, threshold: float) -> dict[int, DominantPair]:
+def find_dominant_pairs(
+    fit: Estimate, pairs: ResidualCorrelations, threshold: float
+) -> Callable[[], dict[int, DominantPair]]:
     """Find, by testlet, a dependent pair with more than twice the correlation that the other pairs imply.
 
     The model is refitted without each pair's second item, to see whether the pair explains the testlet's variance.
+    That goes on beside other work, and the function that is returned waits for it.
     """
     sample, declared = fit.sample, fit.sample.declared
     first, second = pairs.observed.first, pairs.observed.second
@@ -211,9 +216,9 @@ def find_dominant_pairs(fit: Estimate, pairs: ResidualCorrelations, threshold: f
                 if lead > 3:
                     suspects[t] = top
     if not suspects:
-        return {}
+        return dict
     kept = np.setdiff1d(np.arange(len(sample.items)), second[list(suspects.values())])
-    without = fit.refit(sample.select(kept))
+    without = meanwhile(partial(fit.refit, sample.select(kept)))
 
     def variance(estimate: Estimate, t: int) -> tuple[float, float]:
         label = ParameterLabel(VARIANCE, sample.testlets[estimate.identification.source[t]])
@@ -221,9 +226,9 @@ def find_dominant_pairs(fit: Estimate, pairs: ResidualCorrelations, threshold: f
             return np.nan, np.nan
         return estimate.values[label], estimate.se[estimate.structure.labels.index(label)]
 
-    dominant_pairs = {}
-    for t, top in suspects.items():
-        remaining, se = variance(without, t)
+    def judged(t: int, top: int) -> DominantPair:
+        remaining, se = variance(without(), t)
         explains = remaining < threshold and (remaining < variance(fit, t)[0] / 3 or not remaining > 1.645 * se)
-        dominant_pairs[t] = DominantPair(sample.items[first[top]], sample.items[second[top]], remaining, bool(explains))
-    return dominant_pairs
+        return DominantPair(sample.items[first[top]], sample.items[second[top]], remaining, bool(explains))
+
+    return lambda: {t: judged(t, top) for t, top in suspects.items()}

@@ -162,11 +162,13 @@ def _analysis(checks: DataChecks, model: Model, priors: PriorChoice, options: An
         fits = DependenceFits(checks, model, priors)
         cuts = _checked_cuts(sorted(set(options.cut)), fits)
         flag_thresholds = Thresholds.of(vars(options))
-        tables, rescoring = analysis_tables(fits, descriptions, options.threshold, cuts, flag_thresholds)
+        verdicts = partial(fits.testlets, options.threshold, fits.dominant_pairs(options.threshold))
+        figures = _figures(fits)
+        tables, rescoring = analysis_tables(fits, descriptions, verdicts, cuts, flag_thresholds)
         settings = {"model": options.model, "prior": options.prior, "threshold": options.threshold}
         settings |= asdict(flag_thresholds)
         summary = fits.reported.summary("analyze", settings | {"cut": cuts, "seed": options.seed})
-        summary = to_jsonable(summary | _figures(fits, tables["forms"]) | {"rescoring": rescoring})
+        summary = to_jsonable(summary | figures | {"rescoring": rescoring})
     summary["findings"] = analysis_findings(tables, summary, checks.findings())
     return Analysis(
         **tables,
@@ -211,8 +213,9 @@ def _checked_cuts(cuts: list[float], fits: DependenceFits) -> list[float]:
     return [cut if cut % 1 else int(cut) for cut in cuts]
 
 
-def _figures(fits: DependenceFits, forms: pl.DataFrame) -> dict[str, Any]:
+def _figures(fits: DependenceFits) -> dict[str, Any]:
     """Return what the summary holds beyond that of a calibration."""
+    forms = fits.form_table
     return {
         **fits.overall,
         **fits.precision_intervals(),

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ import polars as pl
 from itemlab.classical.items import ItemStatistics, item_statistics, table_in_marks
 from itemlab.classical.key_check import suggested_keys
 from itemlab.classical.option_curves import option_curves
-from itemlab.core.pool import meanwhile
 from itemlab.core.progress import announce
 from itemlab.core.tables import labels, table
 from itemlab.dependence import cost
@@ -44,30 +42,32 @@ class Descriptions:
 def analysis_tables(
     fits: DependenceFits,
     descriptions: Callable[[], Descriptions],
-    threshold: float,
+    verdicts: Callable[[], pl.DataFrame],
     cuts: list[float],
     flag_thresholds: Thresholds,
 ) -> tuple[_Entries, _Entries | None]:
-    """Return the tables, and the Rasch figures with the dependent testlets summed."""
-    _ = fits.pair_statistics  # they are worked out beside the verdicts
-    checks, responses, testlets = fits.checks, fits.checks.given, fits.testlets(threshold)
+    """Return the tables, and the Rasch figures with the dependent testlets summed.
+
+    The `descriptions` and `verdicts` may still be under way, so they are asked for as late as possible.
+    """
+    checks, responses, parameters = fits.checks, fits.checks.given, fits.parameters()
     announce("Describing the items")
-    to_sum = testlets.filter((pl.col("verdict") == "dependent") | (pl.col("action") == "sum"), role="operational")
-    rasch_view = meanwhile(partial(_rasch_view, responses, descriptions().rasch, to_sum["testlet"].to_list()))
-    statistics, parameters, pairs = descriptions().statistics, fits.parameters(), fits.pairs()
-    item_fit = fits.for_verdicts.item_fit()
+    item_fit, pairs, statistics = fits.for_verdicts.item_fit(), fits.pairs(), descriptions().statistics
     actual, independent, abilities = fits.actual_score, fits.independent_score, fits.assumptions.categories
     scored, weight = fits.scored_sample, responses.item_map.weight_of(fits.scored_sample.items)
     rules, scores = FlagRules(checks, flag_thresholds, statistics.options, fits.routed), fits.reported.scores()
     curves = option_curves(responses, scores["theta"].to_numpy() if fits.routed else None), fits.reported.item_curves()
-    rasch_items, rasch_persons, rescoring, rescoring_figures = rasch_view()
+    testlets = verdicts()
+    to_sum = testlets.filter((pl.col("verdict") == "dependent") | (pl.col("action") == "sum"), role="operational")
+    rasch_view = _rasch_view(responses, descriptions().rasch, to_sum["testlet"].to_list())
+    rasch_items, rasch_persons, rescoring, rescoring_figures = rasch_view
     item_parts = [statistics.items, fits.alpha_if_deleted, rasch_items, item_fit]
     tables = {
         "testlets": testlets,
         "item_stats": table_in_marks(_item_table(rules, item_parts, parameters, pairs, testlets), responses),
         "pairs": pairs,
         "scores": scores,
-        "forms": fits.precision.head(len(fits.forms)).hstack(fits.alphas),
+        "forms": fits.form_table,
         "conditional_errors": cost.conditional_error_table(actual, independent, fits.forms),
         "classification": cost.classification_table(actual, independent, fits.forms, cuts, scored.cells, weight),
         "clusters": fits.causes.clusters,
@@ -132,7 +132,7 @@ def _item_table(
 def _rasch_view(
     responses: Responses, single: Measures | None, summed: Sequence[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame, _Entries | None]:
-    """Beside the calibration of the `single` items, make one with each of the `summed` testlets as one partial credit item.
+    """Compare the `single` items with a calibration in which each `summed` testlet is one partial credit item.
 
     It returns the Rasch columns of the item table, the histogram of the persons' measures, each raw score's measure
     both ways, and the reliability and separation both ways. The two calibrations use the same responses and share an

@@ -90,8 +90,8 @@ def compare(options: CompareOptions) -> Comparison:
     stratum_names, strata = _strata(responses, options.by)
     forms, skipped = _forms(responses, strata)
     with workers(options.jobs):
-        fits = DependenceFits(checks, Model(), PriorChoice())
-        verdicts = fits.testlets(THRESHOLD, explain=False).select("testlet", "variance", "verdict")
+        fits = DependenceFits(checks, Model(), PriorChoice(), describe_pairs=False)
+        verdicts = fits.testlets(THRESHOLD).select("testlet", "variance", "verdict")
         item_options = options_in_words(item_statistics(responses).options, checks.keys)
         scores = fits.reported.scores()
         compared = compare_forms(list(forms.values()), options.draws, options.published, options.seed, options.executor)
