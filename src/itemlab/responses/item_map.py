@@ -84,7 +84,10 @@ class ItemMap:
         return replace(
             self,
             max_score=np.where(marks < 0, -1, np.maximum(np.rint(marks / unit), 1)).astype(np.int64),
-            rules=tuple(replace(rule, unit=value) for rule, value in zip(self.rules, unit.tolist(), strict=True)),
+            rules=tuple(
+                rule if rule.unit == value else replace(rule, unit=value)
+                for rule, value in zip(self.rules, unit.tolist(), strict=True)
+            ),
         )
 
     @property

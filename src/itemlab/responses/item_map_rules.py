@@ -185,6 +185,8 @@ def recoding_and_weight(
             f"{table.place(row)}: item {name} has {cause}", name, **at_cells(table, column, row)
         ) from None
 
+    if filled.keys().isdisjoint({"weight", "scores"}):
+        return None, None
     try:
         weight = parse_number(filled.get("weight"), table.place(row), f"the weight of item {name}")
     except InputError as error:

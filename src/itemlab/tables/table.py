@@ -116,7 +116,7 @@ def _without_empty_rows(origin: Origin, raw: RawTable, what: str) -> TextTable:
     for column in frame.iter_columns():
         if not filled.all() and column.null_count() < frame.height:
             rest = column.filter(~filled) if filled.any() else column
-            filled[~filled] = rest.cast(pl.String).str.contains(r"\S").fill_null(False).to_numpy()
+            filled[~filled] = _is_filled(rest.cast(pl.String))
     if len(named := [k for k, name in enumerate(header) if name]) > 1:
         first = frame.to_series(named[0]).cast(pl.String)
         for row in (first == header[named[0]]).arg_true().head(10_000):
@@ -124,3 +124,9 @@ def _without_empty_rows(origin: Origin, raw: RawTable, what: str) -> TextTable:
     if not filled.any():
         raise TooLittleData(f"{origin.name} has no rows under its header. Check that it is the {what}.")
     return TextTable(origin, header, frame, raw.first_line + np.arange(frame.height), raw.labels).filter(filled)
+
+
+def _is_filled(text: pl.Series) -> Flags:
+    """Flag the cells with more than spaces. Usually all begin with a visible ASCII character, which is quick to see."""
+    visible = ((text >= "!") & (text < "\x7f")).fill_null(False)
+    return (visible if visible.all() else text.str.contains(r"\S").fill_null(False)).to_numpy()

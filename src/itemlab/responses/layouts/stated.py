@@ -113,8 +113,8 @@ def as_stated(table: TextTable, options: LayoutOptions, *, is_long: bool = False
     if options.id_column is not None:
         table.require(options.id_column, f"Correct {option('id_column')}.")
     n_rows, header = table.frame.height, usual_names(table.header, options)
-    numbers = pl.int_range(1, n_rows + 1, eager=True).cast(pl.String).alias("row number")
     if options.number_rows:
+        numbers = pl.int_range(1, n_rows + 1, eager=True).cast(pl.String).alias("row number")
         table, header = replace(table, frame=table.frame.with_columns(numbers)), [*header, "person"]
     table = _without_skipped_rows(table, options)
     table = _attempts_that_count(table, header, options, is_long)
