@@ -79,7 +79,7 @@ def test_the_margins_moments_and_derivatives_are_those_of_all_patterns(several):
     covariance = covariance_over_ability(margins, curves, weight)
     add_covariance_given_ability(margins, curves, weight, covariance)
     assert_allclose(margins.expected(curves, weight), chance @ values, atol=1e-12)
-    assert_allclose(covariance, np.cov(values.T, aweights=chance, bias=True), atol=1e-12)
+    assert_allclose(covariance, np.tril(np.cov(values.T, aweights=chance, bias=True)), atol=1e-12)
     direction = np.random.default_rng(0).uniform(0.5, 1, len(fit.x))
     change = pattern_probabilities(replace(fit, x=fit.x + 1e-7 * direction), patterns, persons) - chance
     assert_allclose(margin_derivatives(fit, curves, [margins]) @ direction, change @ values / 1e-7, atol=2e-3)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.linalg import blas, lapack
 from scipy.special import chdtr, chdtrc, chndtrinc
 
 from itemlab.classical.cross_products import by_category
@@ -191,7 +192,7 @@ def margin_derivatives(fit: Estimate, curves: ScoreCurves, strata: list[Margins]
 
 
 def covariance_over_ability(margins: Margins, curves: ScoreCurves, weight: Floats) -> Floats:
-    """The covariance of the margins' expectations given ability."""
+    """The covariance of the margins' expectations given ability. Here and below, only the lower triangle is filled."""
     mean = np.vstack([curves.mean - margins.centre[:, None], np.ones(len(weight))])
     expected, out = margins.expected(curves, weight), np.zeros((len(margins.first),) * 2)
     inside = [margins.within(testlet) for testlet in curves.testlets]
@@ -201,7 +202,7 @@ def covariance_over_ability(margins: Margins, curves: ScoreCurves, weight: Float
             deviation = testlet.deviation[:, :, nodes]
             values[pairs] += testlet.z_weight @ (deviation[first] * deviation[second])
         values *= np.sqrt(weight[nodes])
-        out += values @ values.T
+        out = blas.dsyrk(1.0, values.T, 1.0, out.T, trans=True, overwrite_c=True).T
     return out
 
 
@@ -270,10 +271,10 @@ def _add_product_covariances(
     weight: Float1D,
     out: Float3D,
 ) -> None:
-    """Add to `out[case, a, b]` the covariance of products a and b at each node, averaged by the nodes' weights.
+    """Add to `out[case, a, b]` the covariance of products a and b <= a at each node, averaged by the nodes' weights.
 
     Product a multiplies the variables `left[a]` and `right[a]`, which are of different units. Variable u has the mean
-    `mean[case, u, node]`, and `covariance[case, row[u] + column[v], node]` with a variable v of its unit.
+    `mean[case, u, node]`, and `covariance[case, row[u] + column[v], node]` with a variable v <= u of its unit.
     """
     for case in range(len(out)):
         m, c = mean[case], covariance[case]
@@ -286,9 +287,10 @@ def _add_product_covariances(
                     if unit[v] != unit[y]:
                         continue
                     u, v, x, y = v, u, y, x
-                ux, total = row[u] + column[x], 0.0  # u and x share a unit, and v and y may share another
+                # u and x share a unit, and v and y may share another.
+                ux, total = row[max(u, x)] + column[min(u, x)], 0.0
                 if unit[v] == unit[y]:
-                    vy = row[v] + column[y]
+                    vy = row[max(v, y)] + column[min(v, y)]
                     for q in range(len(weight)):
                         both = c[ux, q] * (c[vy, q] + m[v, q] * m[y, q]) + c[vy, q] * m[u, q] * m[x, q]
                         total += weight[q] * both
@@ -296,8 +298,6 @@ def _add_product_covariances(
                     for q in range(len(weight)):
                         total += weight[q] * c[ux, q] * m[v, q] * m[y, q]
                 out[case, a, b] += total
-                if b < a:
-                    out[case, b, a] += total
 
 
 @dataclass(frozen=True, slots=True)
@@ -402,11 +402,10 @@ def _m2_test(fit: Estimate, curves: ScoreCurves, strata: list[Stratum]) -> _M2Te
         if replicate is not None:
             groups = members(replicate[stratum.persons], int(replicate.max()) + 1)
             columns.append(_by_replicate(stratum, margins, observed, groups))
-        try:
-            root = linalg.cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
-        except linalg.LinAlgError:
+        root, failed = lapack.dpotrf(covariance.T, overwrite_a=True, clean=False)
+        if failed:
             return None
-        whitened.append(linalg.solve_triangular(root, np.column_stack(columns), lower=True, check_finite=False))
+        whitened.append(linalg.solve_triangular(root, np.column_stack(columns), trans="T", check_finite=False))
     products, rank = _unexplained(*np.hsplit(np.vstack(whitened), [len(fit.x)]))
     value, df, n_persons = float(products[0, 0]), int(first_row[-1]) - rank, float(np.concatenate(sizes).mean())
     if survey and df:
