@@ -144,7 +144,10 @@ def test_shuffles_that_are_only_bounded_leave_the_p_value_as_it_is(monkeypatch):
 
     def checked(procedure, y, held_out=TreeProcedure.held_out):
         predicted = held_out(procedure, y)
-        floors.append(procedure.least_held_out_error(y) <= np.mean((predicted - y) ** 2) + 1e-12)
+        floor = procedure.least_held_out_error(y)
+        floors.append(floor <= np.mean((predicted - y) ** 2) + 1e-12)
+        if len(floors) == 1:
+            assert floor / 2 < procedure.least_held_out_error(y, enough=floor / 2) < floor
         return predicted
 
     monkeypatch.setattr("itemlab.passages.tree.validation._MANY_CASES", 10**6)

@@ -195,7 +195,7 @@ def mixture(x: Floats, sd: Floats, se: Floats, high: Floats | None = None) -> tu
     error = np.maximum(np.where(usable, error, typical), 1e-4 * (observed + 0.01))
 
     coarse = np.geomspace(0.005, 4.0, 16)
-    evidence = _given_spread(x, observed, error, coarse)[0] + np.log(coarse)
+    evidence = _given_spread(x, observed, error, coarse, scouting=True)[0] + np.log(coarse)
     likely = np.flatnonzero(evidence > evidence.max() - 7)
     ends = coarse[likely[0] - 1] * (likely[0] > 0), coarse[min(likely[-1] + 1, len(coarse) - 1)]
     spread = np.linspace(ends[0] ** 0.5, ends[1] ** 0.5, 4 * _N_COMPONENTS + 1)[1::2] ** 2
@@ -204,8 +204,13 @@ def mixture(x: Floats, sd: Floats, se: Floats, high: Floats | None = None) -> tu
     return weight / weight.sum(), spread, mean, covariance
 
 
-def _given_spread(x: Floats, observed: Floats, error: Floats, spread: Floats) -> tuple[Floats, Floats, Floats]:
-    """For each lambda: its log posterior, and beta's mode and covariance. Each log variance has adaptive nodes."""
+def _given_spread(
+    x: Floats, observed: Floats, error: Floats, spread: Floats, *, scouting: bool = False
+) -> tuple[Floats, Floats, Floats]:
+    """For each lambda: its log posterior, and beta's mode and covariance. Each log variance has adaptive nodes.
+
+    All are refined until the last has settled. In `scouting` for the likely lambdas, each stops when it has settled.
+    """
     prior_mean, prior_precision = coefficient_prior(x.shape[1])
     columns = np.ascontiguousarray(x.T)
     tau = spread[:, None] ** -2.0  # the precision of a log variance about its regression
@@ -213,20 +218,25 @@ def _given_spread(x: Floats, observed: Floats, error: Floats, spread: Floats) ->
     start = np.expm1(np.maximum(observed, error / 2))
     centre = np.log(start) + 0 * tau
     precision = (start / (1 + start) / error) ** 2 + 0 * tau
+    beta, covariance = np.empty((len(spread), x.shape[1])), np.empty((len(spread), x.shape[1], x.shape[1]))
+    evidence, going = np.empty(len(spread)), np.arange(len(spread))  # the lambdas that are being refined
     for _ in range(50):
         weight = precision * tau / (precision + tau)
-        covariance = np.linalg.inv(np.array([(columns * row) @ x for row in weight]) + np.diag(prior_precision))
-        beta = (covariance @ ((weight * centre) @ x + prior_precision * prior_mean)[..., None])[..., 0]
-        fitted, width = beta @ x.T, (precision + tau) ** -0.5
+        covariance[going] = np.linalg.inv([(columns * row) @ x + np.diag(prior_precision) for row in weight])
+        beta[going] = (covariance[going] @ ((weight * centre) @ x + prior_precision * prior_mean)[..., None])[..., 0]
+        fitted, width = beta[going] @ columns, (precision + tau) ** -0.5
         middle = (precision * centre + tau * fitted) * width**2
         log_total, shift, square = _over_nodes(middle, width, middle - fitted, tau, observed, error)
+        evidence[going] = (log_total + np.log(width * np.sqrt(tau))).sum(axis=1)
         variance = np.clip(square - shift**2, 0.3, 3) * width**2
         precision = np.sqrt(precision * np.maximum(1 / variance - tau, 0.1 * np.minimum(precision, tau)))
         mean = middle + width * shift
         centre = mean + (mean - fitted) * tau / precision
-        if np.abs(shift).max() < 2e-3:
+        if not (moves := np.abs(shift).max(axis=1) >= 2e-3).any():
             break
-    evidence = (log_total + np.log(width / spread[:, None])).sum(axis=1) + 0.5 * np.linalg.slogdet(covariance)[1]
+        if scouting:
+            going, tau, centre, precision = going[moves], tau[moves], centre[moves], precision[moves]
+    evidence += 0.5 * np.linalg.slogdet(covariance)[1]
     evidence -= 0.5 * ((beta - prior_mean) ** 2 @ prior_precision + (spread / LAMBDA_SD) ** 2)
     return evidence, beta, covariance
 

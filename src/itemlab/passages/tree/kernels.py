@@ -189,6 +189,7 @@ def grow(
     folds: Int2D,
     left_out: Int2D,
     to_grow: Int1D,
+    kept_levels: int,
     trees: Float3D,
     leaf_of: Array2D[np.uint32],
     splits: Float3D,
@@ -197,10 +198,10 @@ def grow(
     """Grow those trees of `to_grow` that have not been grown, and record the leaf of every case.
 
     Tree t learns from the cases whose fold in the repeat `left_out[t, 0]` is neither `left_out[t, 1]` nor
-    `left_out[t, 2]`. `splits` and `sides` keep every node's splits if they have room for more than one node.
+    `left_out[t, 2]`. `splits` and `sides` keep the splits of the nodes in the first `kept_levels` levels.
     """
     min_node, min_child, max_depth, min_gain, stop_at_small = int(rules[0]), int(rules[1]), rules[2], rules[3], rules[4]
-    n, p, keep_splits, min_size = len(y), len(variables), len(splits) > 1, 1 if stop_at_small else min_child
+    n, p, min_size = len(y), len(variables), 1 if stop_at_small else min_child
     learning, spare = np.empty((p + 1, n + 1), np.uint32), np.empty(n, np.uint32)  # by each variable; then every case
     everyone = learning[p]
     learns, side, inverse = np.empty(n, np.uint8), np.empty(n, np.uint8), np.empty(n + 1)
@@ -234,7 +235,7 @@ def grow(
             tree[node, PARENT], tree[node, COUNT], tree[node, MEAN], tree[node, SS] = parent, count, mean, ss
 
             # Find the best split of this node over all the variables.
-            record = node if keep_splits else 0
+            record = node if kept_levels else 0
             best, primary, n_known, n_left = max(min_gain * n_learning, _TIE * ss), -1, 0, 0
             cut, below = 0.0, LEFT
             for j in range(p if count >= max(min_node, 2 * min_child) and depth < max_depth and ss > 0 else 0):
@@ -269,7 +270,7 @@ def grow(
             for case in here:
                 side[case] = _side(values[case], nominal, cut, below, levels)
                 n_undecided += side[case] == UNDECIDED
-            if n_undecided or keep_splits:
+            if n_undecided or depth < kept_levels:
                 split, larger = splits[record], max(n_left, n_known - n_left)
                 split[:] = 0
                 for j in range(p):
@@ -319,6 +320,9 @@ def _count_below(values: Any, limit: float) -> int:
 @helper
 def _add_errors(tree: Any, leaf_of: Any, y: Any, scored: Any, prices: Any, scale: float, sums: Any) -> None:
     """Add the scored cases' squared errors, and the squares of those, as steps along the rising `prices`."""
+    step = np.empty(int(tree[0, END]), np.int64)  # at which each node becomes a leaf
+    for node in range(len(step)):
+        step[node] = _count_below(prices, tree[node, ALPHA] * scale) if tree[node, VARIABLE] >= 0 else 0
     for case in range(len(y)):
         if scored[case]:
             node, before, at = int(leaf_of[case]), 0.0, 0
@@ -328,7 +332,7 @@ def _add_errors(tree: Any, leaf_of: Any, y: Any, scored: Any, prices: Any, scale
                 sums[at, 0] += error - before
                 sums[at, 1] += error * error - before * before
                 node, before = int(tree[node, PARENT]), error
-                at = _count_below(prices, tree[max(node, 0), ALPHA] * scale)
+                at = step[max(node, 0)]
 
 
 @helper
@@ -380,9 +384,10 @@ def prune(
     typical = np.empty(n_rows)  # a price in the middle of each subtree's range
     for k in range(n_rows):
         typical[k] = np.sqrt(table[k, PRICE]) * np.sqrt(table[k + 1, PRICE]) if k + 1 < n_rows else np.inf
-        table[k, LEAVES] = 1
+        n_leaves = 1
         for node in range(n_nodes):
-            table[k, LEAVES] += tree[node, ALPHA] > typical[k]
+            n_leaves += tree[node, ALPHA] > typical[k]
+        table[k, LEAVES] = n_leaves
 
     sums, scored = np.zeros((n_rows, 3)), np.empty(len(y), np.uint8)
     if risk_column == TRAINING or left_out[main, 1] < 0:
@@ -409,12 +414,12 @@ def prune(
                 chosen = k
         if risk_column == HELD_OUT:
             chosen = min(chosen, max(best, n_rows - 2))
+    fitted = np.empty(n_nodes)  # for the cases that end in each node
     for node in range(n_nodes):
         if tree[node, ALPHA] > typical[chosen]:
             used[int(tree[node, VARIABLE])] = 1
+        parent = int(tree[node, PARENT])
+        fitted[node] = fitted[parent] if node and tree[parent, ALPHA] <= typical[chosen] else tree[node, MEAN]
     for case in range(len(y)):
-        node = int(leaf_of[main, case])
-        while node and tree[int(tree[node, PARENT]), ALPHA] <= typical[chosen]:
-            node = int(tree[node, PARENT])
-        predicted[case] = tree[node, MEAN]
+        predicted[case] = fitted[leaf_of[main, case]]
     return n_rows, chosen

@@ -65,20 +65,20 @@ class FoldTrees:
     """
 
     def __init__(
-        self, procedure: "TreeProcedure", y: Floats, variables: Variables, left_out: Ints, keep_splits: bool = False
+        self, procedure: "TreeProcedure", y: Floats, variables: Variables, left_out: Ints, kept_levels: int = 0
     ):
         self.procedure, self.y, self.variables, self.left_out = procedure, y, variables, left_out
         design, n_nodes = procedure.design, procedure.rules.max_nodes(len(y))
         self.trees, self.leaf_of = np.empty((len(left_out), n_nodes, 7)), np.empty((len(left_out), len(y)), np.uint32)
         self.trees[:, 0, COUNT] = 0
-        shape = (n_nodes if keep_splits else 1, len(design.x))
+        shape = (n_nodes if kept_levels else 1, len(design.x))
         self.splits, self.sides = np.empty((*shape, 4)), np.empty((*shape, max(1, design.n_levels.max())), np.uint8)
-        self._columns = np.array(sorted(variables), np.int64)
+        self._columns, self._kept_levels = np.array(sorted(variables), np.int64), kept_levels
 
     def grow(self, to_grow: Ints) -> None:
         design, rules, folds = self.procedure.design, self.procedure.rules, self.procedure.folds
         data = design.x, design.order, design.n_levels, self.y, self._columns, rules.packed, folds, self.left_out
-        kernels.grow(*data, to_grow, self.trees, self.leaf_of, self.splits, self.sides)
+        kernels.grow(*data, to_grow, self._kept_levels, self.trees, self.leaf_of, self.splits, self.sides)
 
     def candidate(self, family: Ints, held_out_folds: Ints) -> PrunedTree:
         """Prune the first tree of `family`, judging by how the others predict the folds that they held out."""
@@ -128,10 +128,11 @@ class TreeProcedure:
                 predicted[repeat, cases] = chosen.predicted[cases]
         return predicted
 
-    def least_held_out_error(self, y: Floats) -> float:
+    def least_held_out_error(self, y: Floats, enough: float = np.inf) -> float:
         """A floor under the mean squared error of `held_out`, if there is one block, from under a fifth of its trees.
 
-        It prunes each fold's tree to suit that very fold, which no choice by the inner folds can better.
+        It prunes each fold's tree to suit that very fold, which no choice by the inner folds can better. It stops
+        adding folds' errors once the floor is above `enough`.
         """
         (variables,), total = self.blocks, 0.0
         for repeat, members in enumerate(self._members):
@@ -139,11 +140,13 @@ class TreeProcedure:
             for k, cases in enumerate(members):
                 itself = np.full(2, k, np.int64)
                 total += len(cases) * forest.candidate(itself, itself).table[:, HELD_OUT].min()
+                if total > enough * self.folds.size:
+                    return total / self.folds.size
         return total / self.folds.size
 
-    def full_tree(self, y: Floats, variables: Variables) -> FoldTrees:
-        """Grow the unpruned tree on all the cases, keeping its splits and surrogates."""
-        forest = FoldTrees(self, y, variables, np.array([[0, -1, -1]], np.int64), keep_splits=True)
+    def full_tree(self, y: Floats, variables: Variables, kept_levels: int) -> FoldTrees:
+        """Grow the unpruned tree on all the cases, keeping the splits and surrogates of its first levels."""
+        forest = FoldTrees(self, y, variables, np.array([[0, -1, -1]], np.int64), kept_levels)
         forest.grow(np.zeros(1, np.int64))
         return forest
 

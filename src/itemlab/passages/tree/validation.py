@@ -15,7 +15,7 @@ from itemlab.core.pool import parallel_map, run_tasks
 from itemlab.core.progress import announce
 from itemlab.core.tables import table
 from itemlab.irt.covariates import regress_variances
-from itemlab.passages.tree.kernels import ADJUSTED, ALPHA, BELOW, CUT, END, MERIT, PRICE, VARIABLE
+from itemlab.passages.tree.kernels import ADJUSTED, ALPHA, BELOW, CUT, END, LEAVES, MERIT, PRICE, VARIABLE
 from itemlab.passages.tree.model import LEFT, RIGHT, UNDECIDED, RegressionTree, Split, TreeNode
 from itemlab.passages.tree.selection import FoldTrees, PrunedTree, TreeProcedure
 
@@ -94,7 +94,7 @@ def _permuted_r_squared(
 ) -> tuple[float, float]:
     """Return the R2 out of sample and in training for the k-th permutation; or NaN if the first is under `to_reach`."""
     noise = np.random.default_rng([seed, 1, k]).permutation(y)
-    if to_reach and 1 - procedure.least_held_out_error(noise) / y.var() < to_reach - 1e-6:
+    if to_reach and procedure.least_held_out_error(noise, enough := (1 - to_reach + 1e-6) * y.var()) > enough:
         return np.nan, np.nan
     training = np.nan if procedure.rules.prune == "cv" else r_squared(noise, procedure.select(noise).predicted)
     return r_squared(noise, procedure.held_out(noise)), training
@@ -126,14 +126,15 @@ def look_alikes(procedure: TreeProcedure, y: Floats, tree: RegressionTree) -> li
     """Return the predictors, of any block, that divide the cases almost as the first split does."""
     if not (first := tree.primaries.get(1)):
         return []
-    splits = _splits(procedure.full_tree(y, frozenset(range(len(tree.predictors)))), 0)
+    splits = _splits(procedure.full_tree(y, frozenset(range(len(tree.predictors))), 1), 0)
     alike = [split.variable for split in splits if split.association >= SAME_SPLIT]
     return [tree.predictors[v].name for v in alike if v != first.variable and first.variable in alike]
 
 
 def subtree(procedure: TreeProcedure, y: Floats, candidate: PrunedTree, row: int) -> RegressionTree:
     """Build the tree that one row of a pruning table describes."""
-    forest, design = procedure.full_tree(y, candidate.variables), procedure.design
+    n_leaves = int(candidate.table[row, LEAVES])  # it has no more levels than that
+    forest, design = procedure.full_tree(y, candidate.variables, n_leaves), procedure.design
     grown, nodes = forest.trees[0], {}
     waiting = [(1, 0, np.arange(len(y)))]
     while waiting:
