@@ -6,7 +6,7 @@ import pytest
 
 import itemlab
 from itemlab.classical import pair_sums
-from itemlab.dependence import pairs
+from itemlab.dependence import fits
 from itemlab.rasch import jml, measures, residuals
 
 
@@ -61,7 +61,7 @@ def test_a_banks_table_of_scores(monkeypatch):
 def test_rare_pairs_are_counted_and_still_centre_q3(monkeypatch):
     responses = bank(2000, 300, 30, dependent=0.7)
     found = itemlab.analyze(responses, model="rasch")
-    monkeypatch.setattr(pairs, "find_pairs", lambda cells: pair_sums.find_pairs(cells, min_persons=1))
+    monkeypatch.setattr(fits, "find_pairs", lambda cells: pair_sums.find_pairs(cells, min_persons=1))
     every = itemlab.analyze(responses, model="rasch")
     assert found.pairs["n"].min() >= 30
     assert len(found.pairs) + found.summary["n_unlisted_pairs"] == len(every.pairs) > 10 * len(found.pairs)
