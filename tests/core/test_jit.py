@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from itemlab.core import jit
 from itemlab.core.arrays import Floats
 from itemlab.core.jit import Array2D, Float1D, Int1D, kernel
 from itemlab.core.rows import Rows
@@ -90,3 +91,16 @@ def test_a_stored_kernel_runs_without_the_compiler_being_set_up():
         print(Rows.of([[0, 1]]).totals(np.array([2, 3])), "numba.np.arraymath" in sys.modules)
     """
     assert python(textwrap.dedent(program)).stdout == "[5] False\n"
+
+
+def test_an_occasional_kernel_is_compiled_apart_from_the_usual_ones(monkeypatch):
+    def short(k: int) -> int:
+        return k
+
+    def longer(k: int) -> int:
+        return k * k + k
+
+    monkeypatch.setattr(jit, "_kernels", [])
+    usual, occasional = kernel(short), jit.occasional_kernel(longer)
+    monkeypatch.setattr(jit, "_unclaimed", [occasional, usual])
+    assert [jit._claim(occasional=kind) for kind in (False, False, True)] == [usual, None, occasional]
