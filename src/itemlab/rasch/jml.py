@@ -165,11 +165,14 @@ class JmlSolution:
         return self.curves.scales
 
 
-def calibrate(design: RaschDesign, sets: ItemSets | None = None, *, rough: bool = False) -> JmlSolution:
+def calibrate(
+    design: RaschDesign, sets: ItemSets | None = None, *, start: ItemCurves | None = None, rough: bool = False
+) -> JmlSolution:
     """Estimate the items and persons that are not extreme, then measure the others against them.
 
     A `rough` calibration is for the residuals of simulated data. It stops sooner, and looks for no unlinked subsets.
-    `sets` are the cells' sets of items, if the caller has them.
+    `sets` are the cells' sets of items, if the caller has them. The search begins at `start` if that has the same
+    categories, and it must then have a measure for every item that was answered.
     """
     cells, scales, sets = design.cells, find_scales(design), sets or ItemSets.of(design.cells)
     subset, is_finite = (scales.items - 1, True) if rough else find_subsets(design, scales)
@@ -181,6 +184,8 @@ def calibrate(design: RaschDesign, sets: ItemSets | None = None, *, rough: bool 
     anchored = np.isfinite(design.item_anchor) & has_scale
 
     curves, free_thresholds = _starting_values(design, scales, observed, points, n)
+    if start and np.array_equal(start.scales.first, scales.first) and np.array_equal(start.scales.step, scales.step):
+        curves = replace(curves, measure=start.measure, cumulative=start.cumulative)
     counted = design.weight * (scales.items | anchored)
     above = scales.steps_of_cells(counted)[0]
     score, theta, loglik, converged = cells.rows.totals(above), np.full(cells.n_persons, np.nan), 0.0, True

@@ -1,8 +1,10 @@
 """Analysis of the residuals: principal components, correlated pairs, and fit by ability or by any other grouping."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import count
+from functools import cached_property
+from itertools import count, pairwise
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -25,6 +27,7 @@ from itemlab.responses.cells import Cells
 
 _N_CONTRASTS = 5
 _SLAB = 1 << 15  # responses
+_UNIFORMS_PER_CALL = 4096  # drawn for an item at a time, on average
 _SIMULATING = "Simulating the residuals' principal components"
 _MANY_ITEMS = 1000  # beyond, Lanczos's method finds the first components faster than a full reduction
 _FEW_ITEMS = 200  # up to which the matrix of correlations is formed even for a sparse design
@@ -64,11 +67,36 @@ class Residuals:
         """Ranges of persons whose residuals fit in the processor's cache."""
         return self.cells.rows.slabs(_SLAB, at_least=16 * len(self._answers.step))
 
+    @cached_property
+    def _counts_by_slab(self) -> tuple[list[tuple[int, int]], Ints]:
+        """Ranges of persons, and their numbers of responses as [range, item]."""
+        rows, owner = self.cells.rows, self.cells.category_item
+        slabs = rows.slabs(at_least=_UNIFORMS_PER_CALL * len(self.items))
+        counts = [sum_by(owner, rows.take(np.arange(*slab)).counts(len(owner))) for slab in slabs]
+        return slabs, np.array(counts, np.int64)
+
+    def _uniforms(self, rng: np.random.Generator) -> Iterator[tuple[tuple[int, int], Floats, Ints]]:
+        """For each range of persons, a uniform number for each response, and where each item's numbers start.
+
+        The generator's numbers go to the items in turn, so it leaps to each item's share for these persons.
+        """
+        (slabs, counts), position = self._counts_by_slab, 0
+        offsets = starts(counts.T.ravel())[:-1].reshape(-1, len(slabs)).T
+        for slab, of_items, start in zip(slabs, offsets, map(starts, counts), strict=True):
+            uniform = np.empty(start[-1])
+            for offset, (low, high) in zip(of_items.tolist(), pairwise(start.tolist()), strict=True):
+                if offset != position:
+                    cast(np.random.PCG64, rng.bit_generator).advance(offset - position)
+                rng.random(out=uniform[low:high])
+                position = offset + high - low
+            yield slab, uniform, start
+
     def redrawn(self, ability: Floats, rng: np.random.Generator) -> Cells:
         """New answers to the same items by the same persons, as the model makes them at these abilities."""
         rows, scales, drawn = self.cells.rows, self.solution.scales, np.empty_like(self.cells.rows.values)
-        uniforms = self.cells.category_item, rng.random(len(drawn)), starts(self.cells.item_counts)
-        kernels.draw(self._curves, self._answers, rows.start, rows.values, ability, *uniforms, drawn)
+        for (first, last), *uniforms in self._uniforms(rng):
+            persons = rows.start[first : last + 1], rows.values, ability[first:last]
+            kernels.draw(self._curves, self._answers, *persons, self.cells.category_item, *uniforms, drawn)
         return Cells.of(Rows(rows.start, drawn), scales.owner, scales.score, len(scales.top), self.cells.survey)
 
     def _correlation_matrix(self) -> Floats:
@@ -178,7 +206,7 @@ def simulated(
         item_anchor, person_anchor = np.full(made.n_items, np.nan), np.full(made.n_persons, np.nan)
         free = replace(design, cells=made, item_anchor=item_anchor, person_anchor=person_anchor)
         try:
-            return statistic(Residuals(calibrate(free, sets, rough=True)))
+            return statistic(Residuals(calibrate(free, sets, start=residuals.solution.curves, rough=True)))
         except Inestimable:
             return None
 

@@ -6,6 +6,7 @@ import pytest
 
 import itemlab
 from itemlab.classical import pair_sums
+from itemlab.core.rows import Rows
 from itemlab.dependence import fits
 from itemlab.rasch import jml, measures, residuals
 
@@ -70,3 +71,13 @@ def test_rare_pairs_are_counted_and_still_centre_q3(monkeypatch):
     same = ["item_a", "item_b", "n", "q3", "z", "dependent"]
     assert found.pairs[same].equals(every.pairs.filter(pl.col("n") >= 30)[same])
     assert found.testlets.equals(every.testlets)
+
+
+def test_simulated_answers_do_not_depend_on_how_the_persons_are_cut_into_slabs(monkeypatch):
+    solution, drawn = itemlab.fit_rasch(bank(300, 40, 10))._measures.solution, []
+    for size in 10**6, 200:
+        monkeypatch.setattr(Rows, "slabs", lambda rows, *_, size=size, slabs=Rows.slabs, **__: slabs(rows, size))
+        fitted = residuals.Residuals(solution)
+        drawn.append(fitted.redrawn(fitted.theta, np.random.default_rng(0)).rows.values)
+        monkeypatch.undo()
+    assert np.array_equal(*drawn)
