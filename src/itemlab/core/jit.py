@@ -34,6 +34,7 @@ Element = TypeVar("Element", bound=np.generic)
 Array1D: TypeAlias = Annotated[np.ndarray[Any, np.dtype[Element]], 1]
 Array2D: TypeAlias = Annotated[np.ndarray[Any, np.dtype[Element]], 2]
 Array3D: TypeAlias = Annotated[np.ndarray[Any, np.dtype[Element]], 3]
+Array4D: TypeAlias = Annotated[np.ndarray[Any, np.dtype[Element]], 4]
 
 # The usual ones. Type checkers take them for `arrays.Floats` and `arrays.Ints`, which is what callers hold.
 Float1D: TypeAlias = Annotated[Floats, np.float64, 1]

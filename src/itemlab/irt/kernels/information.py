@@ -10,19 +10,21 @@ from itemlab.core.jit import (
     Array1D,
     Array2D,
     Array3D,
+    Array4D,
     Float1D,
     Float2D,
     Float3D,
-    Float4D,
     Int1D,
     Int2D,
     UInt1D,
     helper,
     kernel,
+    occasional_kernel,
 )
+from itemlab.core.lanes import LANES, lane_sum, load, prefetch, repeat, store
 
 NEGLIGIBLE = 1e-7  # posterior weight below which an ability node adds nothing to a covariance
-_NEGLIGIBLE_EFFECT = 1e-9  # the same for a node of a testlet's effect
+_NEGLIGIBLE_LOADING = 1e-10  # the same for a loading, whose polynomial is large in the tails
 N_POLYNOMIALS = 4  # the kernels of the loadings are written out for this many
 _ZERO: Any = np.int64(0)  # given a literal 0, numba would compile a helper a second time
 
@@ -36,7 +38,7 @@ class BlockTables(NamedTuple):
     column: Int1D  # of each entry of `params` among the block's free parameters; past the last for a constant
     z_weight: Float1D
     prob: Float2D
-    score: Float4D  # from `curve_derivatives`
+    score: Array4D[np.float32]  # from `curve_derivatives`, with `LANES` finite entries after its end
     mass: Float2D
 
 
@@ -58,6 +60,7 @@ def pattern_scores(
     patterns: Int1D,
     block: BlockTables,
     min_mass: float,
+    min_node_mass: float,
     outer: int,
     mean_out: Array3D[np.float32],
     vectors: Array2D[np.float32],
@@ -67,18 +70,21 @@ def pattern_scores(
     If `outer`, write `vectors` (as columns) whose outer products sum those of the scores. Otherwise store the scores in
     `mean_out`, and write vectors whose outer products sum the variance of the score over the testlet effect. Skip the
     first `done` pairs of node and pattern, stop when `vectors` is full, and return the pairs done and vectors written.
+    The effect's outer nodes are dropped where they have less than `min_node_mass`.
     """
     pattern_at, categories, place, column, z_weight, prob, score, mass = block
-    n_q, n_r, width, n = mass.shape[1], len(z_weight), len(vectors), np.uint64(0)
-    posterior, root, work = np.empty(n_r), np.empty(n_r), np.empty((width, n_r))
-    chance, known_at = np.empty((score.shape[1], n_r)), np.full(score.shape[1], -1)  # `prob` at one ability node
+    n_q, n_r, width, n = mass.shape[1], len(z_weight), len(vectors), 0
+    posterior, work = np.empty(n_r), np.empty(width * (n_r + LANES), np.float32)
+    share, root = np.empty(n_r + LANES, np.float32), np.empty(n_r + LANES, np.float32)
+    n_rows, n_entries, room = score.shape[1], score.shape[2], vectors.shape[1]
+    chance, known_at = np.empty((n_rows, n_r)), np.full(n_rows, -1)  # `prob` at one ability node
     for pair in range(done, n_q * len(patterns)):
         q, k = divmod(pair, len(patterns))
         x = patterns[k]
         if not mass[x, q] > min_mass:
             continue
-        if np.int64(n) + n_r > vectors.shape[1]:
-            return pair, int(np.int64(n))
+        if n + n_r + LANES > room:
+            return pair, n
         for r in range(n_r):
             posterior[r] = z_weight[r]
         for at in range(pattern_at[x], pattern_at[x + 1] if n_r > 1 else 0):
@@ -95,35 +101,43 @@ def pattern_scores(
                     total += posterior[r]
                 for r in range(n_r):
                     posterior[r] /= total
-        first, last = 0, n_r
-        while first < last and not posterior[first] >= _NEGLIGIBLE_EFFECT:
+        first, last, least = 0, n_r, min(min_node_mass / mass[x, q], 0.01)
+        while first < last and not posterior[first] >= least:
             first += 1
-        while first < last and not posterior[last - 1] >= _NEGLIGIBLE_EFFECT:
+        while first < last and not posterior[last - 1] >= least:
             last -= 1
-        low, size = np.uint64(first), np.uint64(last - first)
+        size, total = last - first, 0.0
+        padded = -(-size // LANES) * LANES
+        for r in range(first, last):
+            total += posterior[r]
+        for r in range(padded):
+            share[r] = posterior[min(first + r, last - 1)] / total * (r < size)
+            root[r] = math.sqrt(np.float32(mass[x, q]) * share[r])
 
-        work[:] = 0.0
-        for at in range(pattern_at[x], pattern_at[x + 1]):
-            row, entry = np.uint64(place[categories[at], 0]), np.uint64(place[categories[at], 1])
-            for j in range(np.uint64(place[categories[at], 2])):
-                if column[entry + j] < width:
-                    into = np.uint64(column[entry + j])
-                    for r in range(size):
-                        work[into, r] += score[q, row, j, low + r]
-        for r in range(size):
-            root[r] = math.sqrt(mass[x, q] * posterior[low + r])
-        for j in range(width):
-            mean = 0.0
-            for r in range(size):
-                mean += posterior[low + r] * work[j, r]
+        for at in range(0, width * padded, LANES):
+            store(work, at, repeat(0))
+        for r in range(0, padded, LANES):
+            for at in range(np.uint64(pattern_at[x]), np.uint64(pattern_at[x + 1])):
+                category = categories[at]
+                source = ((q * n_rows + place[category, 0]) * n_entries) * n_r + first + r
+                for entry in range(np.uint64(place[category, 1]), np.uint64(place[category, 1] + place[category, 2])):
+                    if column[entry] < width:
+                        into = column[entry] * padded + r
+                        store(work, into, load(work, into) + load(score, source))
+                    source += n_r
+        for j in range(np.uint64(width)):
+            weighted, source = repeat(0), np.int64(j) * padded
+            for r in range(0, padded, LANES):
+                weighted = weighted + load(share, r) * load(work, source + r)
+            mean = lane_sum(weighted)
             if outer:
                 vectors[j, n] = math.sqrt(mass[x, q]) * mean
                 continue
             mean_out[k, q, j] = mean
-            for r in range(size):
-                vectors[j, n + r] = root[r] * (work[j, r] - mean)
-        n += np.uint64(1) if outer else size if n_r > 1 else np.uint64(0)
-    return n_q * len(patterns), int(np.int64(n))
+            for r in range(0, padded, LANES):
+                store(vectors, np.int64(j) * room + n + r, load(root, r) * (load(work, source + r) - repeat(mean)))
+        n += 1 if outer else size if n_r > 1 else 0
+    return n_q * len(patterns), n
 
 
 @helper
@@ -176,7 +190,7 @@ def score_deviations(persons: Int1D, tabled: TabledScores, rows: Array2D[np.floa
     return len(persons), n
 
 
-@kernel
+@occasional_kernel
 def subtract_variances(
     low: int,
     high: int,
@@ -219,7 +233,7 @@ def subtract_variances(
             total[into, into] -= product[j]
 
 
-@kernel
+@occasional_kernel
 def score_loadings(
     first: int,
     last: int,
@@ -234,74 +248,83 @@ def score_loadings(
     columns: UInt1D,
     loadings: Array2D[np.float32],
     powers: Float3D,
-    products: Float2D,
+    products: Array2D[np.float32],
 ) -> None:
     """For persons `first:last`, write the loadings of their scores in the patterns `low:high`, from `filled` on.
 
     A pattern's scores are here laid out as [parameter, node]. `powers` gets the loadings of ability and of its square,
-    and `products`, from `product_at[pattern]` on, the lower triangles of a block's cross-products: of the loadings
-    (row 0), and of the posterior mean scores (row 1).
+    and `products`, from `product_at[pattern]` on, a block's cross-products: of the loadings (row 0), and of the
+    posterior mean scores (row 1). Each row of a block's products is padded to a multiple of `LANES`.
     """
     start, patterns, posterior, person_weight, offset, width, scores = tabled
-    n_q = posterior.shape[1]
-    polynomial, weighted = np.empty((N_POLYNOMIALS + 1, n_q)), np.empty((N_POLYNOMIALS + 1, n_q), np.float32)
-    mean = np.empty(width.max(), np.float32)
+    n_q, room = posterior.shape[1], width.max() + LANES
+    polynomial = np.empty((N_POLYNOMIALS + 1, n_q))
+    weighted = np.zeros((N_POLYNOMIALS + 1, n_q + LANES), np.float32)  # the polynomials, and then 1
+    found = np.zeros((N_POLYNOMIALS + 1, room), np.float32)  # a pattern's loadings, and then its mean scores
+    stride = weighted.shape[1]
     for person in range(first, last):
-        share, left, right = posterior[person], 0, n_q
-        while left + 1 < right and not share[left] > NEGLIGIBLE**2:
-            left += 1
-        while left + 1 < right and not share[right - 1] > NEGLIGIBLE**2:
+        share, node, right = posterior[person], 0, n_q
+        while node + 1 < right and not share[node] > _NEGLIGIBLE_LOADING:
+            node += 1
+        while node + 1 < right and not share[right - 1] > _NEGLIGIBLE_LOADING:
             right -= 1
-        size = min((right - left + 15) // 16 * 16, n_q)  # whole vectors
-        node, n, norm = np.uint64(min(left, n_q - size)), np.uint64(size), 0.0
-        root = math.sqrt(person_weight[person])
+        n, norm, root = right - node, 0.0, math.sqrt(person_weight[person])
+        share, ability = share[node:], theta[node:]
+        for k in range(N_POLYNOMIALS + 1):
+            store(weighted, k * stride + n, repeat(0))
         for q in range(n):
-            polynomial[0, q], weighted[N_POLYNOMIALS, q] = 1.0, root * share[node + q]
+            polynomial[0, q], weighted[N_POLYNOMIALS, q] = 1.0, root * share[q]
         for k in range(N_POLYNOMIALS):  # Stieltjes' recurrence
             centre = square = linear = quadratic = 0.0
             for q in range(n):
-                centre += share[node + q] * theta[node + q] * polynomial[k, q] ** 2
+                centre += share[q] * ability[q] * polynomial[k, q] ** 2
             for q in range(n):
-                value = (theta[node + q] - centre) * polynomial[k, q] - norm * polynomial[max(k - 1, 0), q]
+                value = (ability[q] - centre) * polynomial[k, q] - norm * polynomial[max(k - 1, 0), q]
                 polynomial[k + 1, q] = value
-                square += share[node + q] * value * value
+                square += share[q] * value * value
             norm = math.sqrt(square)
             factor = 1 / norm if norm > 1e-6 else 0.0
             for q in range(n):
                 polynomial[k + 1, q] *= factor
-                value = root * share[node + q] * polynomial[k + 1, q]
+                value = root * share[q] * polynomial[k + 1, q]
                 weighted[k, q] = value
-                linear += value * theta[node + q]
-                quadratic += value * theta[node + q] ** 2
+                linear += value * ability[q]
+                quadratic += value * ability[q] ** 2
             powers[person, 0, k], powers[person, 1, k] = linear, quadratic
         at = np.uint64(filled[person])
         for entry in range(start[person], start[person + 1]):
-            x = patterns[entry]
+            x, following = patterns[entry], patterns[min(entry + 2, len(patterns) - 1)]
             if not low <= x < high:
                 continue
+            for j in range(width[following]):
+                prefetch(scores, offset[following] + j * n_q + node)
+                prefetch(scores, offset[following] + j * n_q + right - 1)
             for j in range(np.uint64(width[x])):
-                source = np.uint64(offset[x]) + j * np.uint64(n_q) + node
-                a = b = c = d = average = np.float32(0)
-                for q in range(n):
-                    score = scores[source + q]
-                    a, b = a + score * weighted[0, q], b + score * weighted[1, q]
-                    c, d = c + score * weighted[2, q], d + score * weighted[3, q]
-                    average += score * weighted[N_POLYNOMIALS, q]
-                mean[j] = average
-                columns[at + j] = parameters[np.uint64(parameter_at[x]) + j]
-                loadings[at + j, 0], loadings[at + j, 1], loadings[at + j, 2], loadings[at + j, 3] = a, b, c, d
-            for j in range(np.uint64(width[x])):
-                into, one = np.uint64(product_at[x]) + j * np.uint64(width[x]), at + j
-                a, b, c, d = loadings[one, 0], loadings[one, 1], loadings[one, 2], loadings[one, 3]
-                for i in range(j + np.uint64(1)):
-                    half = a * loadings[at + i, 0] + b * loadings[at + i, 1]
-                    products[0, into + i] += half + c * loadings[at + i, 2] + d * loadings[at + i, 3]
-                    products[1, into + i] += mean[j] * mean[i]
+                source = offset[x] + np.int64(j) * n_q + node
+                a = b = c = d = mean = repeat(0)
+                for q in range(0, n, LANES):
+                    score = load(scores, source + q)
+                    a, b = a + score * load(weighted, q), b + score * load(weighted, stride + q)
+                    c, d = c + score * load(weighted, 2 * stride + q), d + score * load(weighted, 3 * stride + q)
+                    mean = mean + score * load(weighted, 4 * stride + q)
+                for k, lanes in enumerate((a, b, c, d)):
+                    found[k, j] = loadings[at + j, k] = lane_sum(lanes)
+                found[N_POLYNOMIALS, j], columns[at + j] = lane_sum(mean), parameters[np.uint64(parameter_at[x]) + j]
+            padded = -(-width[x] // LANES) * LANES
+            for i in range(0, padded, LANES):
+                a, b, c = load(found, i), load(found, room + i), load(found, 2 * room + i)
+                d, mean, into = load(found, 3 * room + i), load(found, 4 * room + i), product_at[x] + i
+                for j in range(np.uint64(width[x])):
+                    row = load(products, into) + repeat(found[0, j]) * a + repeat(found[1, j]) * b
+                    store(products, into, row + repeat(found[2, j]) * c + repeat(found[3, j]) * d)
+                    of_means = into + products.shape[1]
+                    store(products, of_means, load(products, of_means) + repeat(found[4, j]) * mean)
+                    into += padded
             at += np.uint64(width[x])
         filled[person] = at
 
 
-@kernel
+@occasional_kernel
 def multiply_loadings(
     start: Int1D,
     columns: UInt1D,
@@ -309,27 +332,22 @@ def multiply_loadings(
     vectors: Array2D[np.float32],
     out: Array2D[np.float32],
 ) -> None:
-    """Add these persons' cross-products of their loadings, times `vectors`, to `out`."""
-    n, sums = vectors.shape[1], np.empty((N_POLYNOMIALS, vectors.shape[1]), np.float32)
+    """Add these persons' cross-products of their loadings, times `vectors`, to `out`. Their rows are whole `Lanes`."""
+    n = vectors.shape[1]
     for person in range(len(start) - 1):
-        for j in range(N_POLYNOMIALS):
-            for k in range(n):
-                sums[j, k] = 0.0
-        for at in range(np.uint64(start[person]), np.uint64(start[person + 1])):
-            row, a, b, c, d = columns[at], loadings[at, 0], loadings[at, 1], loadings[at, 2], loadings[at, 3]
-            for k in range(n):
-                value = vectors[row, k]
-                sums[0, k] += a * value
-                sums[1, k] += b * value
-                sums[2, k] += c * value
-                sums[3, k] += d * value
-        for at in range(np.uint64(start[person]), np.uint64(start[person + 1])):
-            row, a, b, c, d = columns[at], loadings[at, 0], loadings[at, 1], loadings[at, 2], loadings[at, 3]
-            for k in range(n):
-                out[row, k] += a * sums[0, k] + b * sums[1, k] + c * sums[2, k] + d * sums[3, k]
+        entries = range(np.uint64(start[person]), np.uint64(start[person + 1]))
+        for k in range(0, n, LANES):
+            a = b = c = d = repeat(0)
+            for at in entries:
+                value = load(vectors, columns[at] * n + k)
+                a, b = a + repeat(loadings[at, 0]) * value, b + repeat(loadings[at, 1]) * value
+                c, d = c + repeat(loadings[at, 2]) * value, d + repeat(loadings[at, 3]) * value
+            for at in entries:
+                value = load(out, columns[at] * n + k) + repeat(loadings[at, 0]) * a + repeat(loadings[at, 1]) * b
+                store(out, columns[at] * n + k, value + repeat(loadings[at, 2]) * c + repeat(loadings[at, 3]) * d)
 
 
-@kernel
+@occasional_kernel
 def add_weighted(mass: Float2D, scores: Array3D[np.float32], out: Float1D) -> None:
     """Add `scores[pattern, node]` times `mass[pattern, node]`, without a copy of the scores in double precision."""
     for x in range(len(mass)):
@@ -339,7 +357,7 @@ def add_weighted(mass: Float2D, scores: Array3D[np.float32], out: Float1D) -> No
                 out[j] += weight * scores[x, q, j]
 
 
-@kernel
+@occasional_kernel
 def symmetrise(total: Float2D) -> None:
     """Replace mirrored entries by their mean, in tiles that stay in the cache."""
     for top in range(0, len(total), 32):

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from itemlab.core.arrays import Floats
-from itemlab.core.jit import Array3D, Float1D, Float2D, Int1D, UInt1D, helper, kernel
+from itemlab.core.jit import Array3D, Float1D, Float2D, Int1D, UInt1D, helper, occasional_kernel
 
 N_FIT_TERMS = 16
 
@@ -28,7 +28,7 @@ def _polynomial(values: Floats, row: int, x: float, work: Floats) -> tuple[float
     return value, slope, curvature
 
 
-@kernel
+@occasional_kernel
 def interpolate_rows(values: Float2D, row: Int1D, x: Float1D, out: Float2D) -> None:
     """The value (`out[0]`) and the derivative (`out[1]`) of each row at its position."""
     work = np.empty(8)
@@ -36,7 +36,7 @@ def interpolate_rows(values: Float2D, row: Int1D, x: Float1D, out: Float2D) -> N
         out[0, k], out[1, k], _ = _polynomial(values, row[k], x[k], work)
 
 
-@kernel
+@occasional_kernel
 def find_peaks(values: Float2D, correction: Float2D, row: Int1D, x: Float1D, curvature: Float1D) -> None:
     """Move each `x[k]` uphill until the derivative of `values[k]`, plus any `correction[row[k]]`, is 0."""
     work = np.empty(8)
@@ -55,7 +55,7 @@ def find_peaks(values: Float2D, correction: Float2D, row: Int1D, x: Float1D, cur
                 break
 
 
-@kernel
+@occasional_kernel
 def person_fit_sums(
     start: Int1D,
     patterns: UInt1D,

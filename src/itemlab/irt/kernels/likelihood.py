@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from itemlab.core.arrays import Floats, Ints
-from itemlab.core.jit import Float1D, Float2D, Int1D, UInt1D, helper, kernel
+from itemlab.core.jit import Float1D, Float2D, Int1D, UInt1D, helper, kernel, occasional_kernel
+from itemlab.core.lanes import prefetch
 
 _TINY = 1e-290
 _CACHED = 40_000  # entries of the pieces that are worked on at a time, so that they stay in the processor's cache
+_BEYOND_CACHE = 100_000  # entries of a table whose rows are asked for before they are needed
 _ZERO: Any = np.int64(0)  # given a literal 0, numba would compile a helper a second time
 _Span = tuple[np.uint64, np.uint64]
 
@@ -224,6 +226,10 @@ def person_posteriors(
             b = patterns[at + 1] if at + 1 < high else pad
             c = patterns[at + 2] if at + 2 < high else pad
             d = patterns[at + 3] if at + 3 < high else pad
+            for ahead in range(at + 8, min(at + 12, len(patterns)) if table.size > _BEYOND_CACHE else 0):
+                for q in range(0, n_q, 8):  # a line of the cache holds eight
+                    prefetch(table, patterns[ahead] * n_q + q)
+                    prefetch(mass, patterns[ahead] * n_q + q)
             if total < 1e-40:  # a long test would underflow
                 person_loglik += math.log(total)
                 for q in range(n_q):
@@ -255,7 +261,7 @@ def person_posteriors(
     return loglik
 
 
-@kernel
+@occasional_kernel
 def merge_means(posterior: Float2D, values: Float2D, new_log_mass: Float1D, means: Float2D, log_mass: Float1D) -> None:
     """Update each person's posterior means of some functions with further nodes.
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from itemlab.core.arrays import Floats, Ints, members, slices, starts, sum_by
+from itemlab.core.lanes import LANES, in_lanes
 from itemlab.core.linalg import add_sparse
 from itemlab.core.pool import n_workers, parallel_map, parallel_stream
 from itemlab.core.rows import Rows
@@ -48,6 +49,8 @@ class BlockDerivatives:
         n_normal_terms = layout.population.n_normal_terms if layout.population else 0
         self.normal_source = structure.source[items.n_params :][:n_normal_terms]  # the parameters of those terms
         self.min_weight = float(layout.cells.weight.min(initial=1))
+        self._steepest = np.zeros(layout.n_blocks)  # the squared derivative of a specific slope by its variance
+        np.maximum.at(self._steepest, layout.block, self.chain[:, 1] ** 2)
         self.large = likelihood.table.size * int(likelihood.n_z.max()) > 5_000 * layout.n_blocks  # worth threads
 
     def information(self, b: int, scores_out: Floats | None = None) -> Floats:
@@ -55,7 +58,7 @@ class BlockDerivatives:
         likelihood, items, outer = self.likelihood, self.likelihood.layout.items[b], scores_out is None
         n_q, n_z, width = len(likelihood.grid.theta), int(likelihood.n_z[b]), len(self.parameters[b])
         sizes = likelihood.items.n_categories[items]
-        score, work = np.empty((n_q, sizes.sum(), sizes.max() + 2, n_z)), np.empty((2, sizes.max() + 1, n_z * n_q))
+        score, work = np.zeros((n_q, sizes.sum(), sizes.max() + 2, n_z)), np.empty((2, sizes.max() + 1, n_z * n_q))
         complete = np.zeros((0, 0) if outer else (width + 1, width + 1))  # the last column takes the constants
         tables = likelihood.block_curves(b, self.on_grid, counted=not outer)
         curve_derivatives(items, self.on_grid, *tables, *work, self.chain, self.column, score, complete)
@@ -66,14 +69,16 @@ class BlockDerivatives:
             share, patterns = 1 / listed.counts[patterns].sum(), patterns[:: len(patterns) // n_sampled].copy()
             share *= listed.counts[patterns].sum()
         indices = listed.contents.start, listed.contents.values, self.place, self.column
-        block = kernels.BlockTables(*indices, likelihood.z_weight[b, :n_z], tables[0], score, likelihood.mass)
+        block = kernels.BlockTables(*indices, likelihood.z_weight[b, :n_z], tables[0], in_lanes(score), likelihood.mass)
         min_mass = _METRIC_MASS if outer else kernels.NEGLIGIBLE * self.min_weight
+        # The score of a variance near 0 is large, and its terms nearly cancel, so it needs more of the effect's nodes.
+        min_node_mass = kernels.NEGLIGIBLE * self.min_weight / n_q / max(float(self._steepest[b]), 1)
         means = np.empty((0, 0, 0), np.float32) if scores_out is None else scores_out
         # An odd length keeps the rows from competing for the same places in the cache.
-        room = min(_BUFFER // max(width, 1), len(patterns) * n_q * (1 if outer else n_z)) + n_z | 1
+        room = min(_BUFFER // max(width, 1), len(patterns) * n_q * (1 if outer else n_z)) + n_z + LANES | 1
         vectors, total, done = np.empty((width, room), np.float32), np.zeros((width, width)), 0
         while width and done < n_q * len(patterns):
-            done, n = kernels.pattern_scores(done, patterns, block, min_mass, int(outer), means, vectors)
+            done, n = kernels.pattern_scores(done, patterns, block, min_mass, min_node_mass, int(outer), means, vectors)
             total += vectors[:, :n] @ vectors[:, :n].T
         return total / share if outer else complete[:-1, :-1] - total
 

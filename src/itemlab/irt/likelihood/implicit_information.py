@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from itemlab.core.arrays import Floats, Ints, slices, spans, starts
+from itemlab.core.lanes import LANES, whole_lanes
 from itemlab.core.low_rank import N_PROBES, Blocks
 from itemlab.core.pool import parallel_map, parallel_stream
 from itemlab.core.rows import Rows
@@ -35,7 +36,9 @@ class _Loadings:
 
     def cross_products(self, vectors: Floats) -> Floats:
         """The sum of the persons' variances, times some columns."""
-        rows, single = self.parameters, np.ascontiguousarray(self.derivatives @ vectors, np.float32)
+        rows, n_columns = self.parameters, vectors.shape[1]
+        single = np.zeros((self.derivatives.shape[0], whole_lanes(n_columns)), np.float32)
+        single[:, :n_columns] = self.derivatives @ vectors
 
         def multiply(slab: tuple[int, int]) -> Floats:
             out = np.zeros_like(single)
@@ -45,7 +48,7 @@ class _Loadings:
         total = np.zeros(single.shape)
         for part in parallel_stream(multiply, rows.slabs(at_least=64 * len(single))):
             total += part
-        return np.asarray(self.derivatives.T @ total)
+        return np.asarray(self.derivatives.T @ total[:, :n_columns])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -155,14 +158,16 @@ def _item_loadings(
     start = starts(listed.of_row.totals(width) + n_spare)
     columns, values = np.empty(start[-1], np.uint32), np.empty((start[-1], kernels.N_POLYNOMIALS), np.float32)
     filled, powers = start[:-1].copy(), np.empty((len(posterior), 2, kernels.N_POLYNOMIALS))
-    offset, product_at = starts(width * n_q), starts(parameters.sizes**2)
-    within, products = np.empty(product_at[-1]), np.zeros((2, product_at[-1]))
-    places = parameters.start[part], parameters.values, product_at[part]
+    offset, block_at = starts(width * n_q), starts(parameters.sizes**2)
+    row_length = np.repeat(parameters.sizes, parameters.sizes)  # of the blocks' rows, which are padded in `products`
+    row_at = starts(whole_lanes(row_length))
+    within, products = np.empty(block_at[-1]), np.zeros((2, row_at[-1]))
+    places = parameters.start[part], parameters.values, row_at[parameters.start[part]]
 
     def fill(first: int, last: int) -> None:
         """Fill in these blocks."""
         low, high = listed.part_start[[first, last]].tolist()
-        scores, offsets = np.empty(offset[high] - offset[low], np.float32), offset - offset[low]
+        scores, offsets = np.zeros(offset[high] - offset[low] + LANES, np.float32), offset - offset[low]
 
         def tabulate(b: int) -> None:
             begin, end = listed.part_start[b : b + 2]
@@ -170,7 +175,7 @@ def _item_loadings(
             given_ability = blocks.information(b, by_node)
             weighted = by_node * np.sqrt(blocks.likelihood.mass[begin:end, :, None])
             weighted = weighted.reshape((end - begin) * n_q, by_node.shape[2])
-            within[product_at[b] : product_at[b + 1]] = (given_ability - weighted.T @ weighted).ravel()
+            within[block_at[b] : block_at[b + 1]] = (given_ability - weighted.T @ weighted).ravel()
             scores[offsets[begin] : offsets[end]] = by_node.transpose(0, 2, 1).ravel()
 
         parallel_map(tabulate, range(first, last), when=blocks.large)
@@ -178,7 +183,7 @@ def _item_loadings(
         tabled, theta = kernels.TabledScores(*persons, offsets, width, scores), blocks.grid.theta
 
         def project(slab: tuple[int, int]) -> Floats:
-            out = np.zeros_like(products)
+            out = np.zeros(products.shape, np.float32)
             kernels.score_loadings(*slab, low, high, tabled, theta, *places, filled, columns, values, powers, out)
             return out
 
@@ -188,8 +193,9 @@ def _item_loadings(
     chunk = offset[listed.part_start[:-1]] // _MAX_SCORES
     for first, last in pairwise([*np.unique(chunk, return_index=True)[1].tolist(), layout.n_blocks]):
         fill(first, last)
-    triangles = (_sparse_blocks(blocks.parameters, lower, n) for lower in products)
-    in_blocks, of_means = (sparse.csr_array(t + t.T - sparse.diags_array(t.diagonal())) for t in triangles)
+    in_blocks, of_means = (
+        _sparse_blocks(blocks.parameters, row[spans(row_at[:-1], row_length)], n) for row in products
+    )
     loadings = _Loadings(Rows(start, columns), values, sparse.eye_array(n, format="csr"))
     return loadings, powers, _sparse_blocks(blocks.parameters, within, n) + of_means, in_blocks
 
