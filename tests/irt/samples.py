@@ -26,9 +26,7 @@ def target_at_random_point(data, model, population=None, dimension=None):
     testlet = sample.testlet if model.effect != "none" else np.full(len(sample.items), -1)
     layout = Layout(sample.cells, testlet, population=population)
     structure = Structure.of(sample, testlet, model, identify(layout, model, 2))
-    x = structure.start(sample.cells.category_counts, model, population) + np.random.default_rng(3).uniform(
-        -0.08, 0.08, len(structure)
-    )
+    x = structure.start(sample.cells, model, population) + np.random.default_rng(3).uniform(-0.08, 0.08, len(structure))
     grid = choose_grid(layout, structure.items, structure.params(x), 1)
     return LogPosterior(
         Likelihood(layout, structure.items, grid), structure, Prior.of(structure, model, PriorChoice(), 150)

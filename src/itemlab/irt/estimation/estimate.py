@@ -231,7 +231,7 @@ def estimate(
         require_identified_population(layout)
     if needs_dense_information(layout):
         require_within_limit(len(structure), "With survey weights or several abilities, calibrate a bank in parts.")
-    x = structure.start(sample.cells.category_counts, model, sample.population)
+    x = structure.start(sample.cells, model, sample.population)
     if start:
         x = np.array([start.get(label, value) for label, value in zip(structure.labels, x, strict=True)])
     grid = choose_grid(layout, structure.items, structure.params(x))
@@ -273,8 +273,9 @@ def _taken_together(layout: Layout) -> sparse.csr_array:
     booklets = layout.booklets.contents
     booklet, block, n = booklets.owners(), booklets.values.astype(np.int64), layout.n_blocks
     pairs = np.concatenate([(block[gap:] * n + block[:-gap])[booklet[gap:] == booklet[:-gap]] for gap in (1, 2)])
+    pairs = pairs.astype(np.min_scalar_type(n * n))  # which sorts faster
     pairs.sort()
-    pairs = pairs[np.diff(pairs, prepend=-1) > 0]
+    pairs = np.append(pairs[:1], pairs[1:][pairs[1:] > pairs[:-1]]).astype(np.int64)
     edges = sparse.csr_array((np.ones(len(pairs), bool), np.divmod(pairs, n)), (n, n))
     return sparse.csr_array(edges + edges.T)
 

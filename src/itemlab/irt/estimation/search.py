@@ -45,6 +45,7 @@ _MIN_FINAL_STEP = 2e-4  # a last step on the finer grid is taken if it moves a p
 _GRID_ERROR = 0.05  # the most that a finer grid may change the log-likelihood, with 1e-6 more for each person
 _STEEP_SLOPE, _RUNAWAY_SLOPE = 8.0, 25.0  # in logits; see `runaway_slopes`
 _MAX_ROUNDS, _FINEST = 10, 3
+_NEAR = 0.05  # a mean move of the parameters that leaves the metric as good as it was
 # Such fine grids cost too much with several abilities. Their grid suffices if the finer one moves no parameter by more
 # than this, or than half its standard error. That last step is then taken.
 _STEP_WITH_CONTRASTS, _FINEST_WITH_CONTRASTS = 0.02, 1
@@ -206,12 +207,14 @@ def convergence_problem(structure: Structure, diverged: Flags, *, settled: bool,
 def _approach(target: LogPosterior, x: Floats, logit: float) -> tuple[LogPosterior, SearchPoint, Metric]:
     """Climb on the block metric, while the grid and the learned prior follow the estimates."""
     known = target(x)
-    point = target.climb(x, target.metric(x), known, _ROUGH_GAIN, max_iter=4)
-    share = None
-    for _ in range(12):
+    metric = target.metric(x)
+    point = target.climb(x, metric, known, _ROUGH_GAIN, max_iter=4)
+    share, started_near = None, point.gain < _ROUGH_GAIN and np.abs(point.x - x).mean() < _NEAR
+    for round_number in range(12):
         target = target.on(target.grid_for(point.x, 0))
         known, spread, moving = target(point.x), target.prior.spread, False
-        metric = target.metric(point.x)
+        if round_number or not started_near:
+            metric = target.metric(point.x)
         if spread and not (moving := point.gain > _ROUGH_GAIN / 10):
             share = share or _share_of_evidence(target, point.x, metric)
             prior = target.prior.with_learned_spread(point.x, share * target.prior.evidence(metric.diagonal()))

@@ -18,6 +18,7 @@ from itemlab.irt.kernels.curves import ADJACENT
 from itemlab.irt.model.items import Items
 from itemlab.irt.model.population import Population
 from itemlab.irt.model.specification import Model, Sample
+from itemlab.responses.cells import Cells
 
 SLOPE, SPECIFIC_SLOPE, VARIANCE, INTERCEPT, GUESSING, MEAN, LOG_SD, SHAPE, SPREAD = range(9)
 ZERO_VARIANCE = 1e-8  # stands for 0, where the derivative by the variance is 0 / 0
@@ -205,21 +206,21 @@ class Structure:
         labels = tuple(label for label in self.labels if label not in known)
         return replace(self, labels=labels, source=source, constant=constant)
 
-    def start(self, category_counts: Ints, model: Model, population: Population | None = None) -> Floats:
+    def start(self, cells: Cells, model: Model, population: Population | None = None) -> Floats:
         """Starting values from the category counts, for slopes of about 1 and guessing of 0.18."""
         items, params = self.items, np.zeros(len(self.source))
-        counts = category_counts + 0.5
+        counts = cells.category_counts + 0.5
         owner, upper = items.owner[items.upper], items.upper
         before = np.cumsum(counts) - counts
         above = 1 - (before[upper] - before[items.first[owner]]) / items.by_item(counts)[owner]
         if model.guessing:
             above = np.where(items.n_categories[owner] == 2, np.maximum((above - 0.18) / 0.82, 0.05), above)
-        rank, cumulative = upper - items.first[owner], 1.25 * logit(above) * model.logit
-        adjacent = np.log(counts[upper] / counts[items.first[owner]])
-        adjacent += 0.8 * rank * (items.n_categories[owner] - 1 - rank) / items.n_categories[owner]
         variance = 0.3 if self.scaled else 0.3 * model.logit**2
-        params[items.intercept_index] = np.where(items.family[owner] == ADJACENT, adjacent, cumulative)
-        params[items.slope_index] = 1.1 * model.logit / np.maximum.reduceat(items.step, items.first[:-1]) ** 0.5
+        params[items.slope_index], params[items.intercept_index] = 1.1 * model.logit, 1.25 * logit(above) * model.logit
+        if (adjacent := items.family == ADJACENT).any():
+            slopes, intercepts = _partial_credit_start(items, cells)
+            params[items.slope_index[adjacent]] = slopes[adjacent]
+            params[items.intercept_index[adjacent[owner]]] = intercepts[upper[adjacent[owner]]]
         params[items.specific_slope_index] = np.where(self.has_variance, variance, 0.5 * model.logit)
         params[items.guessing_index] = logit(0.18)
         if population:
@@ -227,3 +228,21 @@ class Structure:
         x = np.zeros(len(self) + 1)  # the last entry takes the constants, whose source is -1
         x[self.source] = params
         return x[:-1]
+
+
+def _partial_credit_start(items: Items, cells: Cells) -> tuple[Floats, Floats]:
+    """Each item's slope and each category's intercept, by linear discriminant analysis.
+
+    The model holds exactly if ability is normal in each category, with one variance and means that rise evenly. The
+    correlation of an item with a person's mean standardised score stands for that with ability.
+    """
+    counts, owner, rows = cells.category_counts + 0.5, items.owner, cells.rows
+    share = counts / items.by_item(counts)[owner]
+    deviation = items.step - items.by_item(share * items.step)[owner]
+    sd = np.sqrt(items.by_item(share * deviation**2))
+    standardised = deviation / sd[owner]
+    overall = rows.totals(standardised) / np.maximum(rows.sizes, 1)
+    covariance = items.by_item(standardised * rows.sums(overall, len(owner))) / items.by_item(counts)
+    r = np.clip(covariance / max(overall.std(), 1e-9), 0.3, 0.8)
+    log_odds = np.log(share) - (r[owner] * standardised) ** 2 / (2 * (1 - r[owner] ** 2))
+    return r / sd / (1 - r**2), log_odds - log_odds[items.first[owner]]
