@@ -1,9 +1,11 @@
 """Compiled logistic and cumulative logit regressions on the cells that `tabulation` counts."""
 
+import math
+
 import numpy as np
 
 from itemlab.core.arrays import Floats
-from itemlab.core.jit import Float1D, Float2D, Float4D, Int2D, UInt1D, helper, kernel
+from itemlab.core.jit import Float1D, Float2D, Float4D, Int2D, UInt1D, helper, occasional_kernel
 
 CONVERGED, SEPARATED, FAILED = range(3)
 # The columns that `regress` fills.
@@ -11,6 +13,29 @@ LOGLIK, STATUS = 0, 4  # of the null model and of M0 to M2; how each of those th
 M1_GROUP, M2_SLOPE, M2_GROUP, M2_INTERACTION = 7, 9, 10, 12  # each but the slope is followed by its error
 LOWEST, HIGHEST, N_REGRESSED = 14, 15, 16  # the range of scores that both groups have; the number of columns
 _MAX_STEPS = 100
+# The library's exp and log take one number at a time. Series take several, and so the regressions are far faster.
+_EXP_SERIES = np.array([1 / math.factorial(k) for k in range(16, -1, -1)])
+_ATANH_SERIES = 2 / np.arange(29.0, 0, -2)
+
+
+@helper
+def _exp_of_negative(x: float) -> float:
+    """exp(-x) for x >= 0, to 12 digits. Beyond 64 it gives the value there, which is 2e-28."""
+    small, value = min(x, 64.0) * (-1 / 64), 0.0
+    for k in range(17):
+        value = value * small + _EXP_SERIES[k]
+    for _ in range(6):
+        value *= value
+    return value
+
+
+@helper
+def _log1p_to_one(x: float) -> float:
+    """log(1 + x) for x from 0 to 1, to 15 digits."""
+    y, value = x / (2 + x), 0.0
+    for k in range(15):
+        value = value * (y * y) + _ATANH_SERIES[k]
+    return value * y
 
 
 @helper
@@ -18,21 +43,23 @@ def _binary_logit(
     design: Floats, n: Floats, size: int, n_slopes: int, beta: Floats, gradient: Floats, info: Floats
 ) -> float:
     """`_cumulative_logit` for two categories, where the sums by group give all three models' derivatives."""
-    loglik, cell = 0.0, 0
+    loglik = n_focal = 0.0
+    for cell in range(size):
+        n_focal += design[1, cell]
+    edges = np.uint64(0), np.uint64(size - n_focal), np.uint64(size)
     for group in range(2):
         intercept = beta[0] + (beta[2] * group if n_slopes > 1 else 0.0)
         slope = beta[1] + (beta[3] * group if n_slopes > 2 else 0.0)
         r = rx = w = wx = wxx = 0.0
-        while cell < size and design[cell, 1] == group:
-            x, right, both = design[cell, 0], n[cell, 1], n[cell, 0] + n[cell, 1]
-            eta = intercept + slope * x
-            odds = np.exp(-abs(eta))
+        for cell in range(edges[group], edges[group + 1]):
+            x, wrong, right = design[0, cell], n[0, cell], n[1, cell]
+            eta, both = intercept + slope * x, wrong + right
+            odds = _exp_of_negative(abs(eta))
             likelier = 1 / (1 + odds)
-            loglik += both * np.log(likelier) - abs(eta) * (n[cell, 0] if eta > 0 else right)
-            residual = both * odds * likelier - n[cell, 0] if eta > 0 else right - both * odds * likelier
+            loglik -= both * _log1p_to_one(odds) + abs(eta) * (wrong if eta > 0 else right)
+            residual = both * odds * likelier - wrong if eta > 0 else right - both * odds * likelier
             weight = both * odds * likelier * likelier
             r, rx, w, wx, wxx = r + residual, rx + residual * x, w + weight, wx + weight * x, wxx + weight * x * x
-            cell += 1
         for j in range(2 + 2 * group):
             gradient[j] += rx if j % 2 else r
             for k in range(j + 1):
@@ -49,13 +76,13 @@ def _cumulative_logit(
     for cell in range(size):
         eta = 0.0
         for j in range(n_slopes):
-            eta += beta[n_cuts + j] * design[cell, j]
+            eta += beta[n_cuts + j] * design[j, cell]
         above, not_above, by_eta, curvature = 1.0, 0.0, 0.0, 0.0
         for k in range(n_cuts + 1):
             odds = np.exp(min(max(beta[k] + eta, -300.0), 300.0)) if k < n_cuts else 0.0
             not_beyond = 1 / (1 + odds)
             beyond = odds * not_beyond
-            count = n[cell, k]
+            count = n[k, cell]
             if count > 0:
                 p = above - beyond if above < 0.5 else not_beyond - not_above
                 if not p > 0:
@@ -73,13 +100,13 @@ def _cumulative_logit(
                 if 0 < k < n_cuts:
                     info[k, k - 1] -= count * (upper / p) * (lower / p)
                 for j in range(n_slopes):
-                    info[n_cuts + j, max(k - 1, 0)] += count * upper * design[cell, j]
-                    info[n_cuts + j, min(k, n_cuts - 1)] += count * lower * design[cell, j]
+                    info[n_cuts + j, max(k - 1, 0)] += count * upper * design[j, cell]
+                    info[n_cuts + j, min(k, n_cuts - 1)] += count * lower * design[j, cell]
             above, not_above = beyond, not_beyond
         for j in range(n_slopes):
-            gradient[n_cuts + j] += by_eta * design[cell, j]
+            gradient[n_cuts + j] += by_eta * design[j, cell]
             for k in range(j + 1):
-                info[n_cuts + j, n_cuts + k] += curvature * design[cell, j] * design[cell, k]
+                info[n_cuts + j, n_cuts + k] += curvature * design[j, cell] * design[k, cell]
     return loglik
 
 
@@ -152,7 +179,7 @@ def _newton(
     return best, FAILED
 
 
-@kernel
+@occasional_kernel
 def regress(
     pairs: Int2D,
     cell_key: UInt1D,
@@ -169,7 +196,7 @@ def regress(
     standardised.
     """
     max_cells, widest = (pairs[:, 5] - pairs[:, 4] + pairs[:, 7] - pairs[:, 6]).max(), pairs[:, 3].max()
-    design, n = np.empty((max_cells, 3)), np.empty((max_cells, widest))
+    design, n = np.empty((3, max_cells)), np.empty((widest, max_cells))
     totals, used = np.empty(widest), np.empty(widest, np.int64)
     beta, start, work = np.empty(widest + 2), np.empty(widest + 2), np.empty((2, widest + 2))
     info = np.empty((widest + 2, widest + 2))
@@ -179,19 +206,19 @@ def regress(
         totals[:] = 0.0
         for group in range(2):
             for cell in range(pairs[row, 4 + 2 * group], pairs[row, 5 + 2 * group]):
-                design[size, 0], design[size, 1], design[size, 2] = value_of[cell_key[first_cell + cell]], group, 0.0
+                design[0, size], design[1, size], design[2, size] = value_of[cell_key[first_cell + cell]], group, 0.0
                 for k in range(width):
-                    n[size, k] = counts[first_count + cell * width + k]
-                    totals[k] += n[size, k]
-                    design[size, 2] += n[size, k]
-                persons, centre = persons + design[size, 2], centre + design[size, 2] * design[size, 0]
+                    n[k, size] = counts[first_count + cell * width + k]
+                    totals[k] += n[k, size]
+                    design[2, size] += n[k, size]
+                persons, centre = persons + design[2, size], centre + design[2, size] * design[0, size]
                 size += 1
         centre /= persons
         second = pairs[row, 5] - pairs[row, 4]
-        out[row, LOWEST] = max(design[0, 0], design[second, 0])
-        out[row, HIGHEST] = min(design[second - 1, 0], design[size - 1, 0])
+        out[row, LOWEST] = max(design[0, 0], design[0, second])
+        out[row, HIGHEST] = min(design[0, second - 1], design[0, size - 1])
         for cell in range(size):
-            spread += design[cell, 2] * (design[cell, 0] - centre) ** 2
+            spread += design[2, cell] * (design[0, cell] - centre) ** 2
         spread = np.sqrt(spread / persons)
         n_models = 3 if 1 < second < size - 1 else 2 if size > 2 else 0  # a group at one score has no slope
         n_cuts, below, null = -1, 0.0, 0.0
@@ -202,13 +229,13 @@ def regress(
                 n_cuts, below, null = n_cuts + 1, below + totals[k], null + totals[k] * np.log(totals[k] / persons)
                 used[n_cuts] = k
         for cell in range(size):
-            design[cell, 0] = (design[cell, 0] - centre) / spread
-            design[cell, 2] = design[cell, 0] * design[cell, 1]
+            design[0, cell] = (design[0, cell] - centre) / spread
+            design[2, cell] = design[0, cell] * design[1, cell]
             for k in range(n_cuts + 1):
-                n[cell, k] = n[cell, used[k]]
+                n[k, cell] = n[used[k], cell]
         start[n_cuts:] = 0.0
         for cell in range(size if n_cuts == 1 else 0):  # the difference between the means of X is near the slope
-            start[1] += design[cell, 0] * (n[cell, 1] / totals[used[1]] - n[cell, 0] / totals[used[0]])
+            start[1] += design[0, cell] * (n[1, cell] / totals[used[1]] - n[0, cell] / totals[used[0]])
         stretch = 1 + 0.2 * min(start[1] ** 2, 2.0) * (n_cuts == 1)
         start[0], start[1] = stretch * start[0], stretch * start[1]
         out[row, LOGLIK] = null

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from itemlab.core.arrays import Floats, Ints, starts
-from itemlab.core.jit import Float1D, Float2D, Float3D, Int1D, Int2D, UInt1D, kernel
+from itemlab.core.jit import Float1D, Float2D, Float3D, Int1D, Int2D, UInt1D, occasional_kernel
 from itemlab.responses.cells import Cells
 from itemlab.responses.persons import Grouping
 
@@ -137,7 +137,7 @@ class Tabulation:
         return self.value[keys], counts, unweighted.sum(axis=1).astype(int)
 
 
-@kernel
+@occasional_kernel
 def _count_cells(
     row_start: Int1D,
     values: UInt1D,
@@ -173,7 +173,7 @@ def _count_cells(
             counts[np.uint64(place[item] + rank_of[values[at]])] += weight
 
 
-@kernel
+@occasional_kernel
 def _describe(
     layout: Int2D,
     n_cells: Int1D,
@@ -197,7 +197,7 @@ def _describe(
                 sums[2, row, group] += n * y * y
 
 
-@kernel
+@occasional_kernel
 def stratify(pairs: Int2D, score: Float1D, cell_key: UInt1D, counts: Float1D, stratum_of: Int1D, out: Float2D) -> None:
     """The sums over strata behind Mantel's test, the standardised difference and the Mantel-Haenszel odds ratio.
 
