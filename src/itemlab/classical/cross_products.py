@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from itemlab.core.arrays import Floats, slices
-from itemlab.core.jit import Array1D, Float1D, Float2D, Int1D, UInt1D, kernel
+from itemlab.core.jit import Array1D, Float1D, Float2D, Int1D, UInt1D, kernel, occasional_kernel
 from itemlab.core.pool import parallel_map, parallel_stream
 from itemlab.core.rows import Rows
 from itemlab.responses.cells import Cells
@@ -135,7 +135,7 @@ def _index_by_item(index: ByItem) -> None:
             response[place], person[place] = at, k
 
 
-@kernel
+@occasional_kernel
 def _add_by_item(index: ByItem, first: int, values: Float1D, weight: Float1D, out: Float2D) -> None:
     start, response, person, person_start, item = index
     offset = np.uint64(first)
@@ -160,7 +160,7 @@ def _spread(start: Int1D, categories: UInt1D, owner: Int1D, values: Float1D, fac
             out[person, np.uint64(owner[categories[at]])] = factor[person] * values[at - first]
 
 
-@kernel
+@occasional_kernel
 def _multiply(
     start: Int1D, columns: UInt1D, values: Array1D[np.float32], weight: Float1D, vector: Float1D, out: Float1D
 ) -> None:

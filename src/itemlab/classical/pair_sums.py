@@ -12,7 +12,7 @@ import numpy as np
 
 from itemlab.classical.cross_products import ByItem, Values, as_matrix, is_dense, product_blocks
 from itemlab.core.arrays import Flags, Floats, Ints, starts
-from itemlab.core.jit import Array1D, Float1D, Float2D, Int1D, UInt1D, kernel
+from itemlab.core.jit import Array1D, Float1D, Float2D, Int1D, UInt1D, kernel, occasional_kernel
 from itemlab.core.pool import n_workers, parallel_map, parallel_stream
 from itemlab.responses.cells import Cells
 
@@ -186,7 +186,7 @@ def _by_products(cells: Cells, pairs: ItemPairs, features: Features) -> Floats:
     return products[:, pairs.first, pairs.second].T
 
 
-@kernel
+@occasional_kernel
 def _powers(values: Float1D, left: Float2D, right: Float2D) -> None:
     for k, x in enumerate(values):
         left[k, 0], left[k, 1], left[k, 2], left[k, 3], left[k, 4], left[k, 5] = 1.0, x, 1.0, x * x, 1.0, x
@@ -227,7 +227,7 @@ def _count(
                 row_of[category] = 0
 
 
-@kernel
+@occasional_kernel
 def _add(
     low: int,
     high: int,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from itemlab.core.arrays import Floats, Ints
-from itemlab.core.jit import Array1D, Float1D, Float2D, Float3D, Int1D, UInt1D, helper, kernel
+from itemlab.core.jit import Array1D, Float1D, Float2D, Float3D, Int1D, UInt1D, helper, kernel, occasional_kernel
 
 MAX_LOGITS = 30.0  # no measure goes beyond
 _POWERS = 10  # up to this step, exp(step theta) is a power, which is faster and cannot overflow
@@ -204,7 +204,7 @@ def expect(
     return logs
 
 
-@kernel
+@occasional_kernel
 def information_parts(
     curves: RaschCurves,
     start: Int1D,
@@ -337,7 +337,7 @@ def fit(
             by_person[k, 4], by_person[k, 5], by_person[k, 6], by_person[k, 7], by_person[k, 8] = s4, s5, s6, s7, s8
 
 
-@kernel
+@occasional_kernel
 def residuals(
     curves: RaschCurves,
     answers: Answers,
@@ -377,7 +377,7 @@ def residuals(
                 residual[n] = of_item[value] * root_power[taken[value]]
 
 
-@kernel
+@occasional_kernel
 def draw(
     curves: RaschCurves,
     answers: Answers,
@@ -411,7 +411,7 @@ def draw(
             drawn[at] = min(low[value] + passed, high[value] - 1)
 
 
-@kernel
+@occasional_kernel
 def add_by_group(
     start: Int1D,
     values: UInt1D,
