@@ -12,6 +12,7 @@ growth     a pool of 2,000 items and one of 20,000, with as many responses to an
 """
 
 import argparse
+import compileall
 import os
 import resource
 import subprocess
@@ -174,6 +175,7 @@ def main(scratch):
         parser.error(f"the parts are {', '.join(PARTS)}, and the jobs are {', '.join(TARGETS)}")
     if {"release", "first-run"} & set(parts) and not options.other_python:
         parser.error("give the Python that has the release")
+    compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)  # as pip did for the release
     bench = Bench(options.other_python, options.folder, scratch, options.seed)
     for part in parts:
         header, *rows = getattr(bench, part.replace("-", "_"))(jobs)
