@@ -61,7 +61,14 @@ def _command(command):
         shared += some
     rows = [_row("--output", command.info.output_help, command.info.output)] if command.info.output else []
     if argument:
-        rows.insert(0, _row(argument.name.upper(), for_shell(argument.help), "required" if argument.required else ""))
+        rows.insert(
+            0,
+            _row(
+                (argument.flag_name or argument.name).upper(),
+                for_shell(argument.help),
+                "required" if argument.required else "",
+            ),
+        )
     shared += [argument, *(declared for declared in command.settings if declared.name == "output")]
     rows += [_flag_row(declared) for declared in command.settings if declared not in shared]
     return [

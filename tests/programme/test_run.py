@@ -12,6 +12,7 @@ import pytest
 import itemlab
 from itemlab.cli.main import main
 from itemlab.core.manifest import digest
+from itemlab.programme.earlier_cohort import EarlierCohort
 from tests.programme.projects import HEAD, ITEMS, SCALE, paste, tree, write_project, write_test
 
 STUDIES = '[tests.a.dif]\ngroups = { sex = "m" }\n[tests.a.alignment]\nratings = "ratings.csv"\n[tests.a.review]\n'
@@ -220,3 +221,45 @@ def test_the_overview_names_items_that_count_in_no_subscore():
     write_project(write_test("a", reporting_category=categories, part_of=part_of))
     assert "a: In the total score but in no subscore: P." in repr(run())
     assert "a: In the total score but in no subscore: P." in Path("new/technical_report/report.html").read_text()
+
+
+def test_a_skipped_item_that_last_years_form_lacked_counts_as_wrong():
+    write_project(write_test("a", items=ITEMS[:-1]))
+    assert run("first").finished
+    write_project(write_test("a", 5), head=HEAD + 'bank = "first"\n')
+    answers = pl.read_csv("a.csv")
+    answers.with_columns(pl.when(pl.int_range(pl.len()) >= 4).then(ITEMS[-1])).write_csv("a.csv")
+    assert run().finished
+    scores = pl.read_csv("new/a/score/scores.csv")
+    assert scores["n_items"].unique().to_list() == [len(ITEMS)]
+
+    with pytest.raises(itemlab.InputError, match="name those with forms="):
+        itemlab.score("a.csv", "new/a/link")
+    named = itemlab.score("a.csv", "new/a/link", forms=[scores["form"][0]])
+    assert named.scores["theta"].to_list() == pytest.approx(scores["theta"].to_list(), abs=1e-4)
+    findings = itemlab.score("a.csv", "new/a/link", blank="wrong").summary["findings"]
+    assert [one.fields["items"] for one in findings if one.code == "several_forms_fit"] == [[ITEMS[-1]]]
+    with pytest.raises(itemlab.InputError, match="no form named Z"):
+        itemlab.score("a.csv", "new/a/link", forms=["Z"])
+
+
+def test_cohorts_with_different_priors_are_not_compared():
+    before = {"command": "score", "scaling": None, "mean": 0.0, "sd": 1.0, "n_scored": 100}
+    before["settings"] = {"method": "eap", "prior_mean": 0.0, "prior_sd": 1.0}
+    earlier = EarlierCohort(Path(), before)
+    assert earlier.change(before, 0.0)["change"] == 0
+    for prior in "prior_mean", "prior_sd":
+        assert earlier.change(before | {"settings": before["settings"] | {prior: 0.5}}, 0.0) == {}
+
+
+@pytest.mark.parametrize("lines", ['cuts = [500]\nlevels = ["Low", "Mid", "High"]', 'levels = ["Low", "High"]'])
+def test_levels_that_do_not_fit_the_cuts_are_refused_before_any_work(lines):
+    write_project(f"[scale]\nmean = 500\nsd = 50\n{lines}\n", write_test("a"))
+    assert refused_code() == "invalid_option"
+
+
+def test_a_run_without_keys_asks_for_them_first_and_names_settings_in_words_too():
+    write_project(write_test("a", key=None))
+    message, in_words = run().waiting["message", "in_words"].row(0)
+    assert message.index("Give the item a key") < message.index("omitted=")
+    assert "the setting “omitted”" in in_words

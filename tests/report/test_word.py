@@ -111,6 +111,15 @@ def test_a_figure_keeps_its_values_and_the_order_of_its_rows():
     assert red_x < 0.4 < 0.7 < blue_x and red_y < blue_y
 
 
+def test_names_on_an_axis_and_a_heat_map_keep_their_places():
+    cells = {"type": "heatmap", "x": ["a", "b"], "y": ["a", "b"], "z": [[None, 0], [1, None]], "zmin": 0, "zmax": 1}
+    cells |= {"colorscale": [[0, "#ffffff"], [1, BLUE]], "colorbar": {"title": {"text": "Q3"}}}
+    mark = {"mode": "markers", "x": ["b"], "y": ["a"], "marker": {"color": RED, "size": 20}}
+    figure = {"data": [cells, mark], "layout": {"yaxis": {"range": [1.5, -0.5]}}}
+    (red_x, red_y), (blue_x, blue_y) = centre_of(RED, figure), centre_of(BLUE, figure)
+    assert blue_x < red_x and red_y < blue_y
+
+
 def test_stacked_bars_start_where_the_last_ended():
     figure = stacked_bars(["all"], {"low": pl.Series([80.0]), "high": pl.Series([20.0])})
     figure["data"][1]["marker"]["color"], figure["layout"]["showlegend"] = RED, False

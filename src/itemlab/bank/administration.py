@@ -1,6 +1,6 @@
 """A bank as one administration uses it: which items count, under which keys, on which forms."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -14,6 +14,7 @@ from itemlab.core.errors import UnknownName, counted, listing
 from itemlab.responses.forms.forms import item_positions
 from itemlab.responses.forms.inference import MIN_FORM_TAKERS
 from itemlab.responses.item_map import ItemMap, Placement, has_roles
+from itemlab.responses.persons import form_label
 from itemlab.responses.scoring.blanks_and_codes import BlankRules
 from itemlab.responses.scoring.keys import Key, key_without_answers
 from itemlab.responses.scoring.parts import Parts
@@ -62,6 +63,17 @@ class Administration:
         max_score = parts.total(np.array([row.max_score for row in rows]))
         positions = _positions(bank, item_map, rows, row_forms)
         return cls(bank, names, weight, max_score, forms, tuple(rows), row_forms, positions)
+
+    def on_forms(self, names: Sequence[str]) -> "Administration":
+        """The same, if only these forms were given. Without any names, every form may have been."""
+        if not names:
+            return self
+        known = [form_label(name) for name in self.forms.names]
+        if unknown := [name for name in names if form_label(name) not in known]:
+            advice = f"The forms are {listing(self.forms.names, 12)}." if known else "There are no fixed forms."
+            raise UnknownName(f"There is no form named {listing(unknown)} to score with {self.bank.name}. {advice}")
+        given = np.isin(known, [form_label(name) for name in names])
+        return replace(self, forms=replace(self.forms, given=given), row_forms=replace(self.row_forms, given=given))
 
     def batch_scorer(self, rules: ScoringRules) -> BatchScorer:
         """A scorer of answers to the `rows` under these `scoring_rules`. Its scores are those of the items."""
@@ -128,6 +140,7 @@ def _known_forms(bank: Bank, item_map: ItemMap | None, names: list[str], counts:
         items,
         trials & counts,
         complete,
+        np.ones(len(forms), bool),
         np.array([form.n_persons or 1 for form in forms], np.int64),
         np.array([not form.n_persons or form.n_persons >= MIN_FORM_TAKERS for form in forms], bool),
         bank.forms == {} and not forms,

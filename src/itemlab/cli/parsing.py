@@ -57,7 +57,10 @@ def python_values(command: type[BaseCommand], typed: Mapping[str, Any]) -> dict[
 
 
 def _argument(declared: Setting) -> inspect.Parameter:
-    kind, details = _typed_as(declared), Parameter(help=for_shell(declared.help))
+    kind, details = (
+        _typed_as(declared),
+        Parameter(name=declared.flag_name and declared.flag_name.upper(), help=for_shell(declared.help)),
+    )
     if _is_repeated(kind):
         annotation = Annotated[get_args(kind)[0], details]  # type: ignore[valid-type]
         return inspect.Parameter(declared.name, inspect.Parameter.VAR_POSITIONAL, annotation=annotation)

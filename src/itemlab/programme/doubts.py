@@ -14,6 +14,7 @@ from itemlab.calibration.fit.result import Fit
 from itemlab.core.errors import InputError, counted, listing
 from itemlab.core.findings import Finding
 from itemlab.core.project_file import table_of_test, toml_lines
+from itemlab.core.spelling import for_page, for_python
 from itemlab.programme.platform_totals import differing_totals
 from itemlab.responses.decisions import Decision
 from itemlab.responses.drafting.platforms import Platform
@@ -31,18 +32,24 @@ class Doubt:
     step: str
     finding: Finding
     proposal: Decision | None = None
-    refusal: str | None = None  # its message, which may name a person or an answer and so stays off the page
+    refusal: str | None = None  # its template, which may name a person or an answer and so stays off the page
 
     @classmethod
     def of_refusal(cls, step: str, error: InputError) -> "Doubt":
         if step == "link":
             advice = "Correct the item map or the settings of link; or, to start a new scale, write bank = false."
-            return cls(step, Finding("link_refused", f"The link was refused. {advice}"), refusal=str(error))
-        return cls(step, Finding(error.code, f"The step {step} refused its input."), refusal=str(error))
+            return cls(step, Finding("link_refused", f"The link was refused. {advice}"), refusal=error.template)
+        return cls(step, Finding(error.code, f"The step {step} refused its input."), refusal=error.template)
 
     @property
     def message(self) -> str:
-        return f"{self.finding} {self.refusal or ''}".strip()
+        """With settings as the project file spells them."""
+        return f"{self.finding} {for_python(self.refusal or '')}".strip()
+
+    @property
+    def in_words(self) -> str:
+        """With settings as a page or the app names them."""
+        return for_page(f"{self.finding.template} {self.refusal or ''}".strip())
 
     def lines(self, test: str) -> list[str]:
         """What to paste at the end of the project file."""

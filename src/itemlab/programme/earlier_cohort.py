@@ -35,7 +35,7 @@ class EarlierCohort:
         Its error is that of two independent samples and of this one link. Earlier links move both means alike.
         """
         before, cohorts = self.summary, (self.summary, scores)
-        alike = before["scaling"] == scores["scaling"] and before["settings"]["method"] == scores["settings"]["method"]
+        alike = _how_scored(before) == _how_scored(scores)
         if not alike or any(too_few_to_report(cohort) or cohort["mean"] is None for cohort in cohorts):
             return {}
         slope = scores["scaling"]["slope"] if scores["scaling"] else 1.0
@@ -45,3 +45,8 @@ class EarlierCohort:
             "change": scores["mean"] - before["mean"],
             "change_se": None if linking_error is None else math.hypot(*sampling, slope * linking_error),
         }
+
+
+def _how_scored(summary: Mapping[str, Any]) -> list[Any]:
+    """The scale, the method and any prior. Another prior would move the mean of the very same answers."""
+    return [summary["scaling"], *map(summary["settings"].get, ("method", "prior_mean", "prior_sd"))]

@@ -45,7 +45,7 @@ class LastRun:
             rows = pl.read_csv((folder / "waiting.csv").read_bytes(), infer_schema=False).filter(test=test)
             waiting = [
                 Waiting(step, text, _proposal(lines, test))
-                for step, text, lines in rows["step", "message", "lines"].rows()
+                for step, text, lines in rows["step", "in_words", "lines"].rows()
             ]
         outcome = summary["tests"][test]
         return cls(test, outcome["status"], outcome["steps"], outcome["calibration"], waiting, summary["inputs"])

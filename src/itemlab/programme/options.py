@@ -21,8 +21,9 @@ _MIN_PERSONS = 200
 class RunOptions(ClusterCommand):
     r"""Analyse, calibrate or link, scale and score every test of an itemlab.toml, and write the technical report.
 
-    A doubtful key or a failed link holds back that test's scores until the file records a decision. The other tests
-    finish, and the command exits with 3.
+    A doubtful key, raw scores that miss a platform's own totals, a calibration that did not converge or a failed link
+    holds back that test's scores until it is corrected or the file records a decision. The other tests finish, and the
+    command exits with 3.
 
     Examples
     --------

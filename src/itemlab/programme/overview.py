@@ -67,12 +67,15 @@ def waiting_table(outcomes: Outcomes) -> pl.DataFrame:
             doubt.finding.code,
             doubt.message,
             "\n".join(doubt.lines(name)) or None,
+            doubt.in_words,
         )
         for name, outcome in outcomes.items()
         for doubt in outcome.doubts
     ]
     return pl.DataFrame(
-        rows, dict.fromkeys(("test", "status", "step", "item", "code", "message", "lines"), str), orient="row"
+        rows,
+        dict.fromkeys(("test", "status", "step", "item", "code", "message", "lines", "in_words"), str),
+        orient="row",
     )
 
 

@@ -224,6 +224,8 @@ def _planned(name: str, values: Mapping[str, Any], file: str) -> PlannedTest:
     )
     if "review" in test.steps and "dif" not in test.steps:
         raise InvalidOption(f"{place}: review is of the items that dif flags. Add [dif], or write review = false.")
+    if not bank and (scale := test.steps.get("scale", {})).get("levels") and "cuts" not in scale:
+        raise InvalidOption(f"{place}, scale: the levels need cuts. Give the scale score at which each begins.")
     for step in test.steps:
         _require_valid_options(test, step, place)
     return test
@@ -241,4 +243,4 @@ def _require_valid_options(test: PlannedTest, step: str, place: str) -> None:
     try:
         test.declared(step)
     except InputError as error:
-        raise InvalidOption(f"{place}, {step}: {error}", code=error.code) from None
+        raise InvalidOption(f"{place}, {step}: {error.template}", code=error.code) from None

@@ -42,7 +42,7 @@ def checked_values(
             expected = _described(declared[name].given_type)
             raise InvalidOption(f"{place}: {name} must be {expected}; got {table[name]!r}.", setting=name) from None
         except InvalidOption as error:
-            raise InvalidOption(f"{place}: {error}", setting=name) from None
+            raise InvalidOption(f"{place}: {error.template}", setting=name) from None
         for path in paths_in(value):
             require_file(path, f"{place}: {name}")
         values[name] = value

@@ -32,7 +32,7 @@ from itemlab.tables.files import Origin, split_sheet, unreadable_file_error
 
 RUNNING = ".running"  # a file in the run's folder for as long as the tests are wanted
 _quietly = partial(listening, lambda _: None)  # the progress of tests that run side by side would be a jumble
-PASSED_ON = ("dropped_for_drift", "items_in_no_category")  # steps' findings that the overview repeats
+PASSED_ON = ("dropped_for_drift", "items_in_no_category", "several_forms_fit")  # the overview repeats these findings
 _STUDIES = ("dif", "mastery", "alignment", "agreement", "review")
 
 
@@ -203,6 +203,8 @@ class _Sequence:
         self.outcome.notes += _advice_on_drops(link.summary)
         self._hold_for(link_doubts(link, responses, self._bank_hash))
         self._use_calibration()
+        if n_forms := len(responses.forms.names):  # a link puts this cohort's forms after the bank's earlier ones
+            self.given["forms"] = [form["form"] for form in link.calibration["forms"][-n_forms:]]
         return bool(link.calibration.get("scaling"))
 
     def _scale(self) -> None:

@@ -80,11 +80,16 @@ def model_name(model: Mapping[str, Any]) -> str:
 
 
 def model_in_words(model: Mapping[str, Any]) -> str:
-    """As in 'the 2PL model with no testlet effects'. Under a common slope the scaled effect is the additive one."""
+    """As in 'the 2PL model with no testlet effects'."""
+    return f"the {model_name(model)} model with {effects_in_words(model)}"
+
+
+def effects_in_words(model: Mapping[str, Any]) -> str:
+    """As in 'no testlet effects'. Under a common slope the scaled effect is the additive one."""
     effect = model["testlet_effect"]
     if effect == "scaled" and model["name"] in _COMMON_SLOPE:
         effect = "additive"
-    return f"the {model_name(model)} model with {_TESTLET_EFFECTS[effect]}"
+    return _TESTLET_EFFECTS[effect]
 
 
 def polytomous_model(model: Mapping[str, Any]) -> str:

@@ -57,13 +57,20 @@ def joined_bands(counts: Floats, known_below: Floats) -> Ints:
     return np.array(firsts)
 
 
-def hide_linked(counts: NDArray[Any], sums: Sequence[tuple[int, Sequence[int]]], worth: Ints | None = None) -> Flags:
+def hide_linked(
+    counts: NDArray[Any],
+    sums: Sequence[tuple[int, Sequence[int]]],
+    worth: Ints | None = None,
+    already: Flags | None = None,
+) -> Flags:
     """Complementary suppression of cells tied by several `sums` of a total and its parts, as in a two-way table.
 
     Cells are hidden, smallest first, until no sum shows that its hidden parts hold fewer than ten persons, and no
-    combination of the sums gives the value of a hidden cell. A sum gives up its cells of least `worth` first.
+    combination of the sums gives the value of a hidden cell. A sum gives up its cells of least `worth` first, and
+    never one whose count is 0. The cells that are hidden `already` stay so.
     """
-    hidden, lines = small(counts), [np.array([total, *parts]) for total, parts in sums]
+    hidden = small(counts) if already is None else small(counts) | already
+    lines = [np.array([total, *parts]) for total, parts in sums]
     if not hidden.any():
         return hidden
     signs = np.concatenate([[-1.0] + [1.0] * (len(line) - 1) for line in lines])

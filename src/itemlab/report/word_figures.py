@@ -1,7 +1,7 @@
 """A report's Plotly figure as a PNG picture, drawn by matplotlib so that no browser is needed.
 
-It draws what the reports use: points, lines, bands, error bars, bars, histograms, shapes, annotations and
-panels. Of a chart with a drop-down list it draws the first choice.
+It draws what the reports use: points, lines, bands, error bars, bars, histograms, heat maps, shapes,
+annotations and panels. Of a chart with a drop-down list it draws the first choice.
 """
 
 import colorsys
@@ -18,6 +18,7 @@ from matplotlib import style, ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure as Canvas
 from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.patches import Rectangle
@@ -56,6 +57,7 @@ def draw(figure: Figure, inches_wide: float) -> bytes:
         canvas = Canvas((max(inches_wide, layout.get("width", 0) / _PIXELS_PER_INCH), inches_high), _DPI)
         FigureCanvasAgg(canvas)
         traces = [trace for trace in figure["data"] if trace.get("visible", True) is True]
+        traces, layout = _names_as_places(traces, layout)
         panels = _panels(canvas, traces, layout)
         legend: dict[str, Any] = {}
         for (x_name, y_name), panel in panels.items():
@@ -105,6 +107,20 @@ def _axis_names(trace: Figure) -> tuple[str, str]:
     return trace.get("xaxis", "x"), trace.get("yaxis", "y")
 
 
+def _names_as_places(traces: Sequence[Figure], layout: Figure) -> tuple[list[Figure], Figure]:
+    """Put the names on an axis at 0, 1, 2 and so on, in the order in which they first appear, as Plotly does."""
+    placed, layout = [dict(trace) for trace in traces], dict(layout)
+    for name in dict.fromkeys(name for trace in traces for name in _axis_names(trace)):
+        on_axis, along = [trace for trace in placed if name in _axis_names(trace)], name[0]
+        values = dict.fromkeys(value for trace in on_axis for value in trace.get(along, ()))
+        if any(isinstance(value, str) for value in values):
+            place, axis = {value: k for k, value in enumerate(values)}, f"{along}axis{name[1:]}"
+            for trace in on_axis:
+                trace[along] = [place[value] for value in trace.get(along, ())]
+            layout[axis] = {"tickvals": list(place.values()), "ticktext": list(place)} | layout.get(axis, {})
+    return placed, layout
+
+
 def _panels(canvas: Canvas, traces: Sequence[Figure], layout: Figure) -> dict[tuple[str, str], Axes]:
     """A panel for each pair of axes: in the layout's grid, or else side by side."""
     names = list(dict.fromkeys(map(_axis_names, traces))) or [("x", "y")]
@@ -136,11 +152,19 @@ def _draw_traces(panel: Axes, traces: Sequence[Figure], layout: Figure) -> dict[
             case "histogram":
                 edges = np.histogram_bin_edges([x for other in traces for x in other["x"]], trace.get("nbinsx", 30))
                 drawn = panel.hist(trace["x"], list(edges), color=colour, alpha=trace.get("opacity"), rwidth=0.95)[2]
+            case "heatmap":
+                _draw_heat_map(panel, trace)
             case _:
                 drawn = _draw_scatter(panel, trace, colour, traces[k - 1])
         if drawn and trace.get("name") and trace.get("showlegend", True):
             legend[textwrap.fill(_plain(trace["name"]), _LONGEST_LABEL)] = drawn
     return legend
+
+
+def _draw_heat_map(panel: Axes, trace: Figure) -> None:
+    colours = LinearSegmentedColormap.from_list("", [(at, _colour(colour)) for at, colour in trace["colorscale"]])
+    cells = panel.imshow(_floats(trace["z"]), colours, vmin=trace["zmin"], vmax=trace["zmax"], interpolation="nearest")
+    panel.figure.colorbar(cells, ax=panel, shrink=0.6, label=_plain(trace["colorbar"]["title"]["text"]))
 
 
 def _draw_scatter(panel: Axes, trace: Figure, colour: Any, previous: Figure) -> tuple[Artist, ...]:

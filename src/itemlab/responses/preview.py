@@ -26,6 +26,13 @@ class ItemAnswers:
     n_answers: int  # all but the blanks
     needs_key: bool  # its commonest answer is no score, and the file has no key for it
 
+    def nobody_chose(self, key: str) -> bool:
+        """Whether all of the item's answers are counted here, and the key is a letter that is not among them."""
+        if len(key := key.strip()) != 1 or not key.isalpha():
+            return False
+        are_all_counted = 0 < self.n_answers == sum(self.counts.values())
+        return are_all_counted and key.casefold() not in map(str.casefold, self.counts)
+
 
 @dataclass(frozen=True, slots=True)
 class Preview:

@@ -59,7 +59,7 @@ def test_kept_columns_are_copied_as_text_from_any_layout(bank, layout, tmp_path,
 
 
 def test_summaries_are_those_of_the_scores(bank):
-    frame = in_schools({("N", "a"): 40, ("N", "b"): 25, ("S", "a"): 30}, gender=["F", "f ", "M", "m", None] * 19)
+    frame = in_schools({("N", "a"): 140, ("N", "b"): 125, ("S", "a"): 130}, gender=["F", "f ", "M", "m", None] * 79)
     result = itemlab.score(
         frame.with_columns(pl.when(pl.col("person") != "P3").then(pl.col(ITEMS))), bank, by="district/school,gender"
     )
@@ -67,18 +67,18 @@ def test_summaries_are_those_of_the_scores(bank):
     row = result.summaries.filter(group="N/a").row(0, named=True)
     school = result.scores.filter(district="N", school="a").drop_nulls("scale_score")
     score, n_high = school["scale_score"], (school["level"] == "High").sum()
-    interval = binomtest(n_high, 39).proportion_ci(method="wilson")
-    assert (row["n_persons"], row["mean"], row["sd"]) == pytest.approx((39, score.mean(), score.std()))
-    assert (row["share_High"], row["low_High"], row["high_High"]) == pytest.approx((n_high / 39, *interval))
+    interval = binomtest(n_high, 139).proportion_ci(method="wilson")
+    assert (row["n_persons"], row["mean"], row["sd"]) == pytest.approx((139, score.mean(), score.std()))
+    assert (row["share_High"], row["low_High"], row["high_High"]) == pytest.approx((n_high / 139, *interval))
     assert result.summaries["mean"][0] == pytest.approx(result.summary["mean"])
 
 
 def test_stated_errors_are_the_spread_over_like_schools_and_over_retests(bank):
-    school = np.repeat(np.arange(400), 50).astype(str)
+    school = np.repeat(np.arange(400), 100).astype(str)
     rows = itemlab.score(pupils(school=school), bank, by="school", person_fit=False).summaries[1:]
     for figure, error in ("mean", "mean_se"), ("share_Mid", "se_Mid"):
         assert_allclose(rows[figure].std(), np.sqrt((rows[error] ** 2).mean()), rtol=0.1)
-    same_pupils = np.tile(np.random.default_rng(1).normal(size=50), 400)
+    same_pupils = np.tile(np.random.default_rng(1).normal(size=100), 400)
     rows = itemlab.score(pupils(theta=same_pupils, school=school), bank, by="school", person_fit=False).summaries[1:]
     assert_allclose(rows["mean"].std(), rows["mean_measurement_se"].mean(), rtol=0.1)
 
@@ -147,3 +147,27 @@ def test_refusals(bank, options, code, words):
     with pytest.raises(itemlab.InputError, match=words) as raised:
         itemlab.score(frame, bank, **options)
     assert raised.value.code == code
+
+
+def at_levels(counts):
+    """`counts` has the pupils at the three levels, by district and school."""
+    n_right = np.concatenate([np.repeat([3, 11, 18], row) for row in counts.values()])
+    frame = in_schools({school: sum(row) for school, row in counts.items()})
+    return frame.with_columns(pl.Series(item, 1 * (n_right > k)) for k, item in enumerate(ITEMS))
+
+
+@pytest.mark.parametrize("exposed", [(3, 20, 25), (0, 20, 25), (0, 0, 30)])
+def test_a_small_or_empty_level_of_a_group_is_hidden_and_cannot_be_had_by_subtraction(bank, exposed):
+    counts = {("N", "a"): exposed, ("N", "b"): (40, 41, 42), ("S", "c"): (11, 12, 13), ("S", "d"): (14, 15, 16)}
+    result = itemlab.score(at_levels(counts), bank, by="district,school", person_fit=False)
+    low = dict(result.summaries["group", "share_Low"].rows())
+    assert [group for group, share in low.items() if share is None] == ["a", "b"]
+    assert low["c"] == pytest.approx(11 / 36)
+    blank = result.summaries.filter(group="a").select(pl.col("^(share|se|low|high)_.*$").is_null()).to_numpy()
+    assert blank.sum() == (12 if exposed[1] == 0 else 8)
+    assert "would reveal a cell" in repr(result.report) + str(result.report.sections)
+
+
+def test_no_share_is_given_beside_a_small_level_of_the_whole_cohort(bank):
+    result = itemlab.score(at_levels({("N", "a"): (4, 20, 20), ("N", "b"): (0, 30, 30)}), bank, by="school")
+    assert result.summaries["share_High"].count() == 0 and result.summaries["mean"].count() == 3

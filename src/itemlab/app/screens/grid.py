@@ -163,14 +163,6 @@ def _columns(sheet: MapSheet) -> list[dict[str, Any]]:
     return [first, *before, answers, *list(columns.values())[len(before) :]]
 
 
-def lights_no_answer(answers: ItemAnswers | None, key: str) -> bool:
-    """Whether all of an item's answers are shown, and the key is a letter that is not among them."""
-    if answers is None or len(key := key.strip()) != 1 or not key.isalpha():
-        return False
-    are_all_shown = 0 < answers.n_answers == sum(answers.counts.values())
-    return are_all_shown and key.casefold() not in map(str.casefold, answers.counts)
-
-
 def _answers(answers: ItemAnswers | None, key: str) -> list[tuple[str, str, bool]]:
     """Each answer with its share, and whether the key names it."""
     if answers is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from nicegui import background_tasks, ui
 
 from itemlab.app.screens.decisions import decision_in_words
-from itemlab.app.screens.grid import COLUMNS, Grid, Mark, heading_of, lights_no_answer
+from itemlab.app.screens.grid import COLUMNS, Grid, Mark, heading_of
 from itemlab.app.screens.screen import Screen
 from itemlab.app.widgets import (
     box,
@@ -283,7 +283,9 @@ class ItemsScreen(Screen):
         return [
             row
             for row, (item, key, role) in enumerate(cells)
-            if normalize_label(role) != "excluded" and lights_no_answer(self.answers.get(normalize_label(item)), key)
+            if normalize_label(role) != "excluded"
+            and (given := self.answers.get(normalize_label(item)))
+            and given.nobody_chose(key)
         ]
 
     def _decided_rows(self) -> dict[int, Decision]:

@@ -1,7 +1,6 @@
 """The last step: run, decide what the run waits for, read the reports and download the results."""
 
 import time
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,11 +8,11 @@ from nicegui import html, ui
 
 from itemlab.app.screens.decisions import doubt_card, item_dropper, recorded_decisions, undecided
 from itemlab.app.screens.screen import Screen
-from itemlab.app.widgets import box, button, folded, heading, notice, quiet, refilled, words
+from itemlab.app.widgets import box, button, folded, heading, notice, quiet, refilled
 from itemlab.app.workspace import Running
 from itemlab.core.errors import InputError, counted
 from itemlab.programme.folders import TECHNICAL_REPORT
-from itemlab.programme.last_run import LastRun, Waiting
+from itemlab.programme.last_run import LastRun
 
 _POLL_SECONDS = 0.3
 # Each step's report, and what is said while it runs.
@@ -31,6 +30,7 @@ _DOWNLOADS = {
     "score/scores.csv": "Scores",
     "score/subscores.csv": "Subscores",
     "score/summaries.csv": "Results by group",
+    "analyze/proposed_items.csv": "Proposed item map (proposed_items.csv)",
     "review/review.xlsx": "Workbook for the review",
 }
 
@@ -74,21 +74,11 @@ class ResultsScreen(Screen):
             return
         refusal, run = await self.answer(workspace.run_refusal()), workspace.last_run()
         is_current = run is not None and await self.answer(workspace.is_current(run)) is True
-        if run and is_current:
-            run = await self._in_the_apps_words(run)
         with refilled(self.top):
             self._state(run, refusal, is_current=is_current)
         if run and not self.reports.default_slot.children:
             with refilled(self.reports):
                 self._reports(run)
-
-    async def _in_the_apps_words(self, run: LastRun) -> LastRun:
-        """A run names settings as its file does. Reading again gives the same refusal with the names of the fields."""
-        if [one.step for one in run.waiting] == ["read"]:
-            read = await self.answer(self.workspace.description())
-            if isinstance(read, InputError):
-                return replace(run, waiting=[Waiting("read", words(read), None)])
-        return run
 
     def _state(self, run: LastRun | None, refusal: InputError | None, *, is_current: bool) -> None:
         test = self.workspace.test

@@ -1,16 +1,26 @@
 """The options of `scale`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from itemlab.bank.importing.options import CALIBRATION_HELP, CalibrationSource
 from itemlab.calibration.saved.options import RuleAtCut, ScoringMethod
 from itemlab.core.commands import Command, CommandInfo, Group, Printout
+from itemlab.core.errors import InvalidOption, listing
 from itemlab.core.options import SeveralOrNone, Source, setting
 from itemlab.core.spelling import either, option
 
 DECISION_FILES = "classification curves cuts reliability true_by_observed"  # `link` and `score` write them too
+
+
+def require_level_names(n_cuts: int, levels: Sequence[str]) -> None:
+    n_levels = n_cuts + bool(n_cuts)
+    if len(levels) != n_levels or len(set(filter(None, levels))) != n_levels:
+        raise InvalidOption(
+            f"These cuts make {n_levels} levels, so give that many different names, lowest first; "
+            f"got {listing(levels) or 'none'}."
+        )
 
 
 class ScaleOptions(Command):
@@ -67,6 +77,11 @@ class ScaleOptions(Command):
     items: Source | None = setting(
         "An item map of further forms, or with new weights or credits, to store and to table.", default=None
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cuts is not None and self.levels is not None:
+            require_level_names(len(list(self.cuts)), list(self.levels))
 
     def printout(self, result: Any, output: Path) -> Printout:
         return Printout(paragraphs=str(result).splitlines())

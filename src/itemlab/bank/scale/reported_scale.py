@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from itemlab.bank.scale.options import require_level_names
 from itemlab.bank.scoring.accuracy import Posteriors
 from itemlab.calibration.saved.document import SavedScaling
 from itemlab.core.arrays import Floats, Ints
@@ -37,12 +38,7 @@ class Scaling(SavedScaling):
                 f"Scores are rounded to multiples of {self.rounding:g}, so none can be {listing(odd)}. "
                 "Change that limit or cut, or the rounding."
             )
-        n_levels = len(self.cuts) + bool(self.cuts)
-        if len(self.levels) != n_levels or len(set(filter(None, self.levels))) != n_levels:
-            raise InvalidOption(
-                f"These cuts make {n_levels} levels, so give that many different names, lowest first; "
-                f"got {listing(self.levels) or 'none'}."
-            )
+        require_level_names(len(self.cuts), self.levels)
         if self.at_cut == "nearest" and self.method != "raw":
             raise InvalidOption("The rule `nearest` picks a raw score for each cut, so it needs the method raw.")
 

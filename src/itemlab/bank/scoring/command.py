@@ -48,6 +48,7 @@ def score(options: ScoreOptions) -> Scores:
             bank, assumptions = bank_for_responses(bank, responses)
             bank, credits = with_map_rules(bank, responses.item_map, responses.scoring_rules)
             administration = Administration.of(bank, responses.item_map, read_with=responses.scoring_rules)
+            administration = administration.on_forms(options.forms)
             scorer = _scorer(ScoredTest(administration, *population), method, options)
             run = score_responses(responses, scorer, kept)
         else:
@@ -59,7 +60,7 @@ def score(options: ScoreOptions) -> Scores:
             file = ResponseFile(responses, layout, rules, options.persons, kept, options.persons_by_row)
             bank, assumptions = bank_for_file(bank, file)
             bank, credits = with_map_rules(bank, item_map)
-            administration = Administration.of(bank, item_map)
+            administration = Administration.of(bank, item_map).on_forms(options.forms)
             scorer = _scorer(ScoredTest(administration, *population), method, options)
             run = score_file(file, scorer, blank_wrong_requested=options.blank == "wrong")
     run.origins.update(bank.origins, **key_origins)
@@ -68,7 +69,7 @@ def score(options: ScoreOptions) -> Scores:
     settings = {"method": method, **prior, **rules.settings, "seed": options.seed}
     if isinstance(scorer, CategoryScorer):
         settings |= {"subscore_cut": scorer.bands.cut, "band_width": scorer.bands.width}
-    settings |= {name: list(columns) for name in ("keep", "by") if (columns := getattr(options, name))}
+    settings |= {name: list(columns) for name in ("forms", "keep", "by") if (columns := getattr(options, name))}
     groups = ScoredGroups.of(
         run.scores.drop_nulls("scale_score" if bank.scaling else "theta"), options.nestings, run.years
     )

@@ -20,6 +20,8 @@ from itemlab.report.subtotals import ALL, BLANK
 from itemlab.responses.persons import find_column
 from itemlab.tables.labels import encode_labels, normalize_column_name
 
+_NEXT_TO_NOBODY = 1e-6  # a count that the small-group rule takes for small, where it would pass over a 0
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Breakdown:
@@ -51,6 +53,8 @@ class ScoredGroups:
 
     breakdowns: list[Breakdown]
     suppressed: Flags  # by row
+    implied: list[Breakdown]  # those that have no rows, but follow from the others by addition
+    years: Mapping[str, int]
 
     @classmethod
     def of(cls, persons: pl.DataFrame, by: Sequence[Sequence[str]], years: Mapping[str, int]) -> "ScoredGroups":
@@ -65,7 +69,8 @@ class ScoredGroups:
         _refuse_schools_of_one_name(breakdowns)
         unlisted = [Breakdown.of(persons, columns) for columns in implied if columns not in nestings]
         n_rows = sum(len(breakdown.groups) for breakdown in breakdowns)
-        return cls(breakdowns, _hide_combined(breakdowns, _suppress([*breakdowns, *unlisted], years)[:n_rows], years))
+        suppressed = _hide_combined(breakdowns, _suppress([*breakdowns, *unlisted], years)[:n_rows], years)
+        return cls(breakdowns, suppressed, unlisted, years)
 
     def labels(self) -> pl.DataFrame:
         """The columns `by` and `group`."""
@@ -75,6 +80,36 @@ class ScoredGroups:
     def total(self, values: Floats | Flags) -> Floats:
         """Each row's sum of one value for each person."""
         return np.concatenate([sum_by(each.of_person, 1.0 * values, len(each.groups)) for each in self.breakdowns])
+
+    def hidden_shares(self, level: Ints, n_levels: int) -> Flags:
+        """As [row, level]: the shares that stand for under ten persons, and enough others that no sum reveals one.
+
+        A group's empty level counts as small, since it tells where none of its members is. The groups' sizes and the
+        whole cohort's levels are published, so if one of those levels is small, no share is safe.
+        """
+        breakdowns, n_rows = [*self.breakdowns, *self.implied], len(self.suppressed)
+        cells = np.vstack(
+            [
+                np.bincount(each.of_person * n_levels + level, minlength=len(each.groups) * n_levels).reshape(
+                    -1, n_levels
+                )
+                for each in breakdowns
+            ]
+        )
+        if self.suppressed.all() or few(cells[0], self.years).any():
+            return np.ones((n_rows, n_levels), bool)
+        suppressed, occupied = np.pad(self.suppressed, (0, len(cells) - n_rows)), cells[0] > 0
+        counts = np.maximum(fewest_persons(cells, self.years), _NEXT_TO_NOBODY) * occupied
+        counts[0] = 0  # which keeps the whole cohort's row from being hidden, like the one last cell for every size
+        place, first = np.arange(cells.size).reshape(cells.shape), starts([len(each.groups) for each in breakdowns])
+        sums = [(cells.size, row.tolist()) for row in place[~suppressed]]
+        for inner, outer in permutations(range(len(breakdowns)), 2):
+            for group, parts, _ in _sums(breakdowns[inner], breakdowns[outer]):
+                sums += zip(place[first[outer] + group].tolist(), place[first[inner] + parts].T.tolist(), strict=True)
+        worth = np.repeat([-len(each.groups) for each in breakdowns], np.diff(first) * n_levels)
+        already = np.append(np.outer(suppressed, occupied), False)
+        hidden = hide_linked(np.append(counts, 0), sums, np.append(worth, 0), already)
+        return hidden[place[:n_rows]] | self.suppressed[:, None]
 
     def published(self, figures: pl.DataFrame) -> pl.DataFrame:
         """The labels, and these figures for each row that is not suppressed."""
@@ -161,9 +196,11 @@ def summary_table(
         "mean_se": np.sqrt(ratio(variance, n)),
         "mean_measurement_se": ratio(np.sqrt(groups.total(error**2)), n),
     }
-    for k, name in enumerate(levels):
+    for k, (name, hidden) in enumerate(
+        zip(levels, groups.hidden_shares(level, len(levels)).T if levels else (), strict=True)
+    ):
         share = ratio(groups.total(level == k), n)
         low, high = wilson_interval(share, np.maximum(n, 1))
-        figures |= {f"share_{name}": share, f"se_{name}": np.sqrt(ratio(share * (1 - share), n))}
-        figures |= {f"low_{name}": low, f"high_{name}": high}
+        of_level = {"share": share, "se": np.sqrt(ratio(share * (1 - share), n)), "low": low, "high": high}
+        figures |= {f"{figure}_{name}": np.where(hidden, np.nan, values) for figure, values in of_level.items()}
     return groups.published(table(**figures))

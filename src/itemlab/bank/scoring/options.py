@@ -8,7 +8,7 @@ from itemlab.bank.importing.options import CALIBRATION_HELP, CalibrationSource
 from itemlab.bank.scale.options import DECISION_FILES
 from itemlab.calibration.saved.options import ScoringMethod
 from itemlab.core.commands import Command, CommandInfo, Group, Printout
-from itemlab.core.options import FilePath, Names, Source, SourceOr, setting
+from itemlab.core.options import FilePath, Names, Several, Source, SourceOr, setting
 from itemlab.core.spelling import either, option
 from itemlab.responses.options import BlankOptions, JoiningOptions, LayoutOptions
 
@@ -43,6 +43,13 @@ class ScoreOptions(BlankOptions, JoiningOptions, LayoutOptions, Command):
         "An item map, if this administration's items, keys, roles or forms are not the calibration's. Response strings "
         "need one.",
         default=None,
+        panel="Reading",
+    )
+    forms: Several[str] = setting(
+        "The forms that were given this time, if the calibration also holds others, such as last year's. A person "
+        "without a form label is matched to these alone.",
+        default=(),
+        flag="form",
         panel="Reading",
     )
     persons: Source | None = setting(

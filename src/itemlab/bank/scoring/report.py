@@ -95,12 +95,13 @@ def _groups_section(summaries: pl.DataFrame, levels: pl.DataFrame, summary: Bank
         "groups",
         "Results by group",
         "The standard error of a mean treats the group's persons as a sample of those it could have had, and includes "
-        "measurement error. summaries.csv has each level's share with its error and 95% interval.",
+        "measurement error. summaries.csv has the error and 95% interval of each share that is shown.",
         tabulate(
             first_of_each.with_columns(unrepeated("by")),
             {"by": "By", "group": "Group", "n_persons": ("Persons", ",")},
             numbers(style, mean="Mean", sd="SD", mean_se="Error of the mean"),
             {f"share_{name}": (name, ".0%") for name in names},
+            hidden={f"share_{name}": first_of_each[f"share_{name}"].is_null().to_numpy() for name in names},
             name="summaries",
         ),
         len(first_of_each) < len(shown)

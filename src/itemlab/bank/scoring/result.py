@@ -39,6 +39,11 @@ MISFIT_LZ = -2.326  # an lz below this is in the lowest 1% of the normal distrib
 _PRIOR_MISFIT = 0.1  # the share by which the cohort's real error may exceed its persons' stated ones
 
 
+def _is_warning(note: Finding) -> bool:
+    """Whether a note from reading belongs among the findings, because it says that some scores may be too high."""
+    return note.code == "several_forms_fit" and "items" in note.fields
+
+
 class ScoresSummary(BankSummary):
     """`mean`, `sd` and `sem` are of the reported score, and are None for fewer than two persons."""
 
@@ -212,7 +217,7 @@ class Scores(ResultWithDecisions):
         not_reached = f" and {run.n_not_reached:,} not reached" if run.n_not_reached else ""
         yield Finding("read_summary", f"{read} (scored wrong){not_reached}.")
         yield Finding("calibration", repr(self._bank))
-        yield from run.notes
+        yield from (note for note in run.notes if not _is_warning(note))
         if run.unknown:
             unknown = f"{len(run.unknown):,} of the file's columns or items, which left_out.csv names"
             yield Finding("columns_not_scored", f"Not items of the calibration, so not scored: {unknown}.")
@@ -226,6 +231,7 @@ class Scores(ResultWithDecisions):
             mean, sd, sem = (format(figures[name], style) for name in ("mean", "sd", "sem"))
             lead += f": mean {mean}, SD {sd}, standard error {sem}"
         yield Finding("scored", f"{lead}.")
+        yield from filter(_is_warning, self._run.notes)
         yield from bank_cautions(self._bank)
         if "prior_mean" in self._settings and n_scored >= 50:
             yield from self._prior_findings()
@@ -276,7 +282,7 @@ class Scores(ResultWithDecisions):
         return score_report(self._published_tables(), self.summary, self._bank.scaling)
 
     def __repr__(self) -> str:
-        lines: list[str] = [*self.summary["findings"], *self._run.notes]
+        lines: list[str] = [*self.summary["findings"], *(note for note in self._run.notes if not _is_warning(note))]
         if self._run.unknown:
             lines.append(f"Not items of the calibration, so not scored: {listing(self._run.unknown, 12)}.")
         return "\n".join(lines)

@@ -14,6 +14,7 @@ from itemlab.core.spelling import command
 from itemlab.core.tables import table, to_jsonable
 from itemlab.report.charts import BLUE, GREY, RED, Figure, axes, escaped_labels, interval_chart
 from itemlab.report.common_parts import (
+    effects_in_words,
     estimation_description,
     global_fit_parts,
     item_details,
@@ -93,7 +94,7 @@ def _usual_steps(summary: _Summary) -> list[str]:
 
 def _tiles(summary: _Summary) -> Iterator[Tile]:
     model = summary["model"]
-    effect = f"testlet effect: {model['testlet_effect']}" if summary["n_testlets"] else "no testlets"
+    effect = effects_in_words(model) if summary["n_testlets"] else "no testlets"
     yield Tile(model_name(model), f"{model['link']} link", effect)
     if sampler := summary.get("sampler"):
         rhat = f"R-hat at most {number(sampler['largest_rhat'], '.3f')}, over the {sampler['judged_on']}"

@@ -16,6 +16,7 @@ from itemlab.core.findings import Finding
 from itemlab.core.pool import workers
 from itemlab.core.tables import to_jsonable
 from itemlab.irt.fit.global_fit import global_fit
+from itemlab.report.common_parts import model_in_words
 from itemlab.report.document import Report
 from itemlab.report.folder import FileContent
 from itemlab.report.result import Result, table_property
@@ -137,7 +138,7 @@ class Fit(Result):
     def __repr__(self) -> str:
         model = self._record["model"]
         state = "Converged." if self.converged else " ".join(["Not converged.", *self._record["problems"]])
-        lead = f"{model['name']} model, testlet effect {model['testlet_effect']}: {self._headline()}. {state}"
+        lead = f"Fitted {model_in_words(model)}: {self._headline()}. {state}"
         return "\n".join([lead, *correlation_findings(self.category_correlations), *self.cautions])
 
     def _headline(self) -> str:

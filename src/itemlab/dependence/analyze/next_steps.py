@@ -17,8 +17,8 @@ _BY_ACTION = {
     "check_scoring": "Check the scoring in {}, and run again.",
     "repair_pair": "Read the pair of items that is named for {}, and rewrite or drop one of the two.",
     "join_pair": "Score the pair of items that is named for {} as one item.",
-    "sum": f"Calibrate with {command('fit', function='fit_irt')}, whose testlet model allows for {{}}, and score "
-    "from that calibration.",
+    "sum": "Score from a calibration whose testlet model allows for {}. The app and a project's run make one. "
+    f"Otherwise use {command('fit', function='fit_irt')}.",
     "add_units": "To measure the dependence in {}, add passages or stand-alone items to the form.",
     "add_persons": "Run this again for {} when more persons have taken the test.",
 }

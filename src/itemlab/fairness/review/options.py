@@ -37,6 +37,7 @@ class ReviewOptions(Command):
             shell="The folder of an analysis or of a DIF study, a dif.csv, or any table with a column item.",
         ),
         kw_only=False,
+        flag="results",
     )
     items: Source | None = setting(
         "The item map, which the decisions revise. Its stems, options and keys go into the workbook, with its columns "

@@ -15,7 +15,7 @@ from itemlab.core.tables import to_jsonable
 from itemlab.passages.tree.inputs import is_named_like_sd
 from itemlab.passages.tree.validation import beats_mean
 from itemlab.report.charts import BLUE, GREY, RED, Figure, axes, escaped_label, escaped_labels
-from itemlab.report.common_parts import model_name
+from itemlab.report.common_parts import model_in_words
 from itemlab.report.document import DiagramNode, Inline, Report, Section, Span, Subheading, Tile, TreeDiagram
 from itemlab.report.feature_names import feature_label, feature_names
 from itemlab.report.formats import number, number_style
@@ -44,7 +44,7 @@ _PRUNING = {
 
 def model_of_sds(model: Mapping[str, Any]) -> str:
     """Name the model, link and testlet effect, which set the scale of a testlet SD."""
-    return f"the {model_name(model)} model ({model['link']} link, {model['testlet_effect']} effect)"
+    return f"{model_in_words(model)} ({model['link']} link)"
 
 
 def outcome_description(summary: Mapping[str, Any]) -> str:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from itemlab.core.errors import listing
@@ -10,7 +9,7 @@ from itemlab.programme.technical_report.folders import ReportedTest, Step
 from itemlab.programme.technical_report.parts import Tests, across, names, table
 from itemlab.report.formats import number
 from itemlab.report.layout import Part
-from itemlab.report.small_groups import few, fewest_persons, hide_linked, joined_levels, withheld
+from itemlab.report.small_groups import joined_levels, withheld
 from itemlab.report.tabulation import numbers
 
 
@@ -91,10 +90,8 @@ def groups_table(test: ReportedTest, style: str) -> Part:
     levels = test.scaling["levels"] if test.scaling and test.scaling["cuts"] and not test.has_small_level else []
     shares = {f"share_{level}": level for level in levels}
     hide = {"small": ["n_persons", "mean", "sd", *shares]}
-    if shares:
-        by_variable = rows.partition_by("variable", maintain_order=True)
-        rows = pl.concat(groups.hstack(_hidden_shares(test, groups, list(shares))) for groups in by_variable)
-        hide |= {f"hide {name}": [name] for name in shares}
+    rows = rows.with_columns(rows[name].is_null().alias(f"hide {name}") for name in shares)  # `score` left them blank
+    hide |= {f"hide {name}": [name] for name in shares}
     return table(
         f"{test.name}: results by group",
         f"A difference between groups in {test.name} describes them, and does not by itself show bias",
@@ -104,18 +101,3 @@ def groups_table(test: ReportedTest, style: str) -> Part:
         numbers(".1%", **shares),
         hide=hide,
     )
-
-
-def _hidden_shares(test: ReportedTest, groups: pl.DataFrame, shares: list[str]) -> pl.DataFrame:
-    """Which cells of one variable's groups by levels to hide. Its suppressed groups count together as one more row."""
-    shown = groups.select(pl.col(shares) * pl.col("n_persons")).fill_null(0).to_numpy().round()
-    cells = np.vstack([shown, test.score.table("levels")["n_persons"].to_numpy() - shown.sum(axis=0)])
-    n_rows, n_levels = cells.shape
-    place = np.arange(cells.size).reshape(cells.shape)
-    sums = [(cells.size + k, line.tolist()) for k, line in enumerate([*place, *place.T])]
-    counts = np.concatenate([cells.ravel(), cells.sum(axis=1), cells.sum(axis=0)])
-    is_margin = np.repeat([0, 1], [cells.size, n_rows + n_levels])  # those are printed elsewhere
-    hidden = hide_linked(fewest_persons(counts, test.score.summary), sums, is_margin)
-    # If it would take a printed margin to cover a small cell, no share of this variable is safe.
-    by_cell = hidden[place[:-1]] | (hidden & ~few(counts, test.score.summary))[cells.size :].any()
-    return pl.DataFrame(by_cell, [f"hide {name}" for name in shares], orient="row")

@@ -289,6 +289,8 @@ def _refuse_impossible_scores(answers: RawAnswers, counts: Ints, rules: ScoringR
             f"is not one of its scores in {rules.source}, which run from 0 to {stated[item]:g}. {CODE_HINT}; if it is "
             f"an option, give the keys with {option('items')}."
         )
+    elif code == "not_a_score" and faults[code][occurs[item]].all():
+        cause = f"is not a score, and nor is any other answer to it. Give the item a key in the item map. {CODE_HINT}."
     elif code == "not_a_score":
         cause = f"is not a score. {CODE_HINT}; if it is an option, give the item a key in the item map."
     elif 0 < worth[item] <= HIGHEST_SCORE:

@@ -11,7 +11,7 @@ import polars as pl
 from scipy import sparse
 
 from itemlab.core.arrays import Flags, Ints
-from itemlab.core.errors import InputError, listing
+from itemlab.core.errors import InputError, counted, listing
 from itemlab.core.findings import Finding
 from itemlab.core.rows import Rows
 from itemlab.core.spelling import option
@@ -33,7 +33,6 @@ from itemlab.responses.forms.inference import (
     answer_patterns,
     compatible_forms,
     find_ambiguities,
-    several_forms_note,
     testlets_entered,
 )
 from itemlab.responses.layouts.answers import RawAnswers, apply_value_labels, items_of
@@ -59,6 +58,7 @@ from itemlab.responses.scoring.scorer import (
 from itemlab.responses.scoring.spellings import exact_spelling, loose_spelling, spelling_habits
 
 _MAX_SHARE_WITHOUT_EVIDENCE = 0.25  # of the cells that are assumed to be presented to persons without a known form
+_NAME_THE_FORMS = f"If only some of the forms were given this time, name those with {option('forms', flag='form')}."
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -80,6 +80,7 @@ class KnownForms:
     items: Flags  # [form, item]
     field_test_only: Flags  # items that count elsewhere, but that the form only field-tested
     whole: Flags  # False for a form with items that this administration lacks, which only a label can choose
+    given: Flags  # False for a form that is said not to be in use this time, which also only a label can choose
     support: Ints  # its persons in the calibration
     established: Flags  # False for a form that was only inferred, from very few persons
     adaptive: bool  # known to have no fixed forms
@@ -106,7 +107,7 @@ class KnownForms:
         n_items, in_file = len(self.testlet), self.counted if columns is None else self.counted & columns
         patterns, pattern = answer_patterns(answered.recode(np.where(self.counted, np.arange(n_items), -1)), n_items)
         empty_pattern = patterns.shape[0] - 1
-        possible = np.flatnonzero(self.whole & ~(self.items & self.counted & ~in_file).any(axis=1))
+        possible = np.flatnonzero(self.whole & self.given & ~(self.items & self.counted & ~in_file).any(axis=1))
         items = self.items[possible] & self.counted
         compatible = compatible_forms(patterns, items, self.support[possible])
         unlabelled = np.where(form < 0, pattern, empty_pattern)
@@ -149,7 +150,7 @@ class KnownForms:
         """Return the form whose items are exactly those of a person's rows in a long file, blank or not; or -1."""
         listed = sum((part.incidence(len(self.testlet)) for part in parts[1:]), parts[0].incidence(len(self.testlet)))
         form, n_counted = np.full(listed.shape[0], -1), listed @ self.counted
-        for k in np.flatnonzero(self.whole):
+        for k in np.flatnonzero(self.whole & self.given):
             form_items = self.items[k] & self.counted
             form[(n_counted == form_items.sum()) & (listed @ form_items == n_counted)] = k
         return np.where(self._is_sparse(listed.sum(axis=1)), form, -1)
@@ -174,6 +175,7 @@ class BatchScorer:
         self._n_assumed, self._n_without_evidence = np.zeros((2, len(rules.items)), np.int64)  # see `FormAssignment`
         self._n_scored, self._n_right = np.zeros((2, len(rules.items)), np.int64)
         self._n_undecided = self._n_unanswered = self._n_incomplete = 0
+        self._undecided_items = np.zeros(len(rules.items), bool)
         self._tally: AnswerCounts | None = None
         # The items whose answers may yet show that their key means something else, and whether that key is a text.
         self._keys_to_confirm = {
@@ -277,8 +279,9 @@ class BatchScorer:
         assignment = forms.assign(answered, labelled, columns, zeros, self.positions)
         for ambiguity in assignment.ambiguities:
             self._n_undecided += len(ambiguity.persons)
+            self._undecided_items[ambiguity.items] = True
             if self.rules.blanks.blank != "wrong":
-                readings = ambiguity.readings(forms.names, self.rules.source)
+                readings = f"{ambiguity.readings(forms.names, self.rules.source)} {_NAME_THE_FORMS}"
                 refusal = ambiguity.refusal(source.place_of_person, self.rules.names, readings)
                 if columns is not None or not ambiguity.nested:
                     raise refusal
@@ -315,7 +318,8 @@ class BatchScorer:
         forms, versions = self.forms, versions_by_form(self.rules, self.forms.names)
         unsure = np.flatnonzero((labelled < 0) & (answered.sizes > 0))
         taken = answered.take(unsure).incidence(len(forms.counted))
-        for k, items in enumerate(forms.items):
+        for k in np.flatnonzero(forms.given):
+            items = forms.items[k]
             fits = (taken @ (forms.counted & ~items) == 0) | (form[unsure] < 0)
             differs = (versions != versions[k]) & items & forms.counted
             if len(persons := unsure[fits & (np.asarray(taken.multiply(differs[form[unsure]]).sum(axis=1)) > 0)]):
@@ -382,10 +386,19 @@ class BatchScorer:
         if self._tally is not None:
             notes += self._check_unanswered_items(self._tally, name, blank_wrong_requested=blank_wrong_requested)
         if self._n_undecided:
-            notes.append(several_forms_note(self._n_undecided))
+            notes.append(self._undecided_note())
         if self._n_incomplete:
             notes.append(incomplete_items_note(self._n_incomplete))
         return notes
+
+    def _undecided_note(self) -> Finding:
+        items = np.array(self.rules.names)[self._undecided_items].tolist()
+        sentence = (
+            f"The answers of {counted(self._n_undecided, 'person')} fit several forms, so their blanks on "
+            f"{listing(items)}, which not all of those forms have, are left out and do not count as wrong. "
+            f"{_NAME_THE_FORMS} A column named form would also settle it."
+        )
+        return Finding("several_forms_fit", sentence, n_persons=self._n_undecided, items=items)
 
     def _check_unanswered_items(self, tally: AnswerCounts, name: str, *, blank_wrong_requested: bool) -> list[Finding]:
         rules, names = self.rules, np.array(self.rules.names)
