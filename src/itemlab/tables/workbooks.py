@@ -27,6 +27,7 @@ from itemlab.core.errors import (
     UnreadableFile,
     listing,
 )
+from itemlab.core.spelling import either
 from itemlab.tables.raw_table import HEADER_SEARCH_LINES, ExpectedColumns, RawTable
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
@@ -80,9 +81,11 @@ def read_workbook(content: bytes, name: str, sheet: str | None, expected: Expect
     best = max(ratings.values())
     chosen, *rivals = [title for title, rating in ratings.items() if 2 * rating > best] or list(ratings)[:1]
     if rivals:
+        typed = f'Name one, as "{name}#{chosen}"'
+        advice = either(python=typed, shell=typed, page="Choose one, or save it as a file of its own")
         raise AmbiguousInput(
-            f"Any of the sheets {listing([chosen, *rivals])} of {name} could be the {what}. Name one, as "
-            f'"{name}#{chosen}"; or, if each holds a part, put all their rows on one sheet and name that.'
+            f"Any of the sheets {listing([chosen, *rivals])} of {name} could be the {what}. {advice}; or, if each "
+            "holds a part, put all their rows on one sheet and use that."
         )
     raw = found[chosen][1]
     frame = raw.frame.cast(expected.schema(raw.header, name))  # type: ignore[arg-type]

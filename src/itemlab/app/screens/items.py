@@ -32,6 +32,7 @@ from itemlab.responses.map_sheet import Cell, MapSheet, Mistake
 from itemlab.responses.preview import ItemAnswers
 from itemlab.tables.labels import normalize_label
 
+_POLL_SECONDS = 1
 _MAX_UNDO = 100
 
 
@@ -236,10 +237,11 @@ class ItemsScreen(Screen):
                 names = [sheet.column("item")[row] for row, _ in unchosen]
                 with notice("warning", f"Nobody chose the key of {listing(names, 4)}. Check it before you run."):
                     small_button("Go to the cell", partial(self.grid.focus, unchosen[0]))
-            elif isinstance(read, list):
+            elif isinstance(read, list) and not self.workspace.running:
                 self._ready(read)
             elif self.workspace.running:
                 notice("info", "The analysis is running. Your changes are saved, and will be checked when it ends.")
+                ui.timer(_POLL_SECONDS, self._refresh_after_run)
             else:
                 with box("notice info"):
                     busy("Checking the map against the answers…")
@@ -264,6 +266,10 @@ class ItemsScreen(Screen):
         with ready, ui.button("Details").props("flat dense no-caps"), ui.menu(), box("details"):
             for line in read:
                 ui.label(words(line))
+
+    def _refresh_after_run(self) -> None:
+        if not self.workspace.running:
+            background_tasks.create(self.refresh())
 
     def _unkeyed_cells(self) -> list[Cell]:
         sheet = self.map

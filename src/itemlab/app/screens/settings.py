@@ -107,7 +107,9 @@ class SettingsScreen(Screen):
             review = ui.checkbox("Write a workbook of the flagged items for a review panel", value=test.runs("review"))
             review.props("dense").on_value_change(lambda event: self._set_review(on=bool(event.value)))
             folded("More about the comparison", partial(self._further, "dif"))
-        if not self.workspace.has("persons"):
+        if persons := test.settings().get("persons"):
+            quiet(f"The file about the examinees is {persons}. You can change that under Responses.")
+        else:
             quiet("If the groups are in another file, add it. It needs the same ids as the responses.")
             file_chooser("A file about the examinees", self.workspace.shared.uploads, self._set_persons)
 
