@@ -30,6 +30,7 @@ from itemlab.irt.estimation.estimate import Estimate
 from itemlab.responses.cells import Cells
 
 ALPHA = 0.05
+_ITEMS_AT_A_TIME = 256  # whose curves are held on a fine grid
 MIN_CORRELATION = 0.04  # a smaller residual correlation is not worth a user's time, however significant
 
 
@@ -204,7 +205,11 @@ def _raw_residuals(fit: Estimate) -> Values:
     """Each response less its expectation at the person's EAP."""
     cells, items, eap = fit.sample.cells, fit.items, fit.eap[0]
     theta = (grid := fit.grid.evenly(1025)).theta
-    expected = items.moments(items.marginal(fit.params, grid))[0].ravel()
+    expected = np.empty(len(items) * len(theta))
+    for some in slices(len(items), _ITEMS_AT_A_TIME):
+        part = items.take(chosen := np.arange(some.start, some.stop))
+        chances = part.marginal(fit.params[fit.structure.param_indices(chosen)], grid)
+        expected[some.start * len(theta) : some.stop * len(theta)] = part.by_item(chances * part.score[:, None]).ravel()
     node, fraction = np.divmod((eap - theta[0]) / (theta[1] - theta[0]), 1)
     node, sizes = node.astype(np.int64), cells.rows.sizes
 

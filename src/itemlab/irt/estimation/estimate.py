@@ -265,19 +265,33 @@ def calibrate_field_test(operational: Estimate, whole: Sample) -> Estimate:
     return estimate(whole, operational.model, choice, fixed=fixed, by_pairs=operational.pairwise is not None)
 
 
-def _taken_together(layout: Layout) -> sparse.csr_array:
-    """A graph on the blocks, with the paths and the odd cycles of the one that joins each two that a person took.
+def _sides(layout: Layout) -> tuple[Ints, Ints]:
+    """Label each block, and then a copy of it, by its component in a graph that joins blocks to copies.
 
-    It joins each block of a booklet to the next and to the one after that.
+    A block is joined to the copies of those that a person took with it, so it reaches its own copy only along a cycle
+    of odd length. The next two blocks of each booklet give all the paths and such cycles that there are. A bundle of
+    which two items were seen together forms a triangle with any neighbour, and is joined to its own copy.
     """
-    booklets = layout.booklets.contents
-    booklet, block, n = booklets.owners(), booklets.values.astype(np.int64), layout.n_blocks
-    pairs = np.concatenate([(block[gap:] * n + block[:-gap])[booklet[gap:] == booklet[:-gap]] for gap in (1, 2)])
-    pairs = pairs.astype(np.min_scalar_type(n * n))  # which sorts faster
-    pairs.sort()
-    pairs = np.append(pairs[:1], pairs[1:][pairs[1:] > pairs[:-1]]).astype(np.int64)
-    edges = sparse.csr_array((np.ones(len(pairs), bool), np.divmod(pairs, n)), (n, n))
-    return sparse.csr_array(edges + edges.T)
+    booklets, n, side = layout.booklets.contents, layout.n_blocks, np.arange(2 * layout.n_blocks)
+
+    def join(first: Ints, second: Ints) -> None:
+        ends = side[np.append(first, second)], side[n + np.append(second, first)]
+        if (new := ends[0] != ends[1]).any():
+            graph = sparse.csr_array((np.ones(new.sum(), bool), (ends[0][new], ends[1][new])), (2 * n, 2 * n))
+            side[:] = connected_components(graph, directed=False)[1][side]
+
+    has_two_items = np.maximum.reduceat(layout.patterns.contents.sizes, layout.patterns.part_start[:-1]) > 1
+    bundles = np.flatnonzero(has_two_items & (layout.block_testlet < 0))
+    join(bundles, bundles)
+    for slab in booklets.slabs(1 << 16):
+        if side.max() == side.min():  # nothing is left to join
+            break
+        some = booklets.take(np.arange(*slab))
+        booklet, block = some.owners(), some.values.astype(np.int64)
+        for gap in 1, 2:
+            together = booklet[gap:] == booklet[:-gap]
+            join(block[:-gap][together], block[gap:][together])
+    return side[:n], side[n:]
 
 
 def identify(layout: Layout, model: Model, n_testlets: int, dimension: Ints | None = None) -> Identification:
@@ -292,25 +306,20 @@ def identify(layout: Layout, model: Model, n_testlets: int, dimension: Ints | No
     testlet = layout.block_testlet
     if (testlet < 0).all():
         return Identification(identified, source, sides)
-    together, n = _taken_together(layout), layout.n_blocks
-    # A bundle is several units. If two of them are seen together, they form a triangle with any neighbour.
-    has_two_units = np.maximum.reduceat(layout.patterns.contents.sizes, layout.patterns.part_start[:-1]) > 1
-    edges = sparse.csr_array(together + sparse.diags_array(has_two_units & (testlet < 0), dtype=bool))
-    has_neighbour = edges.sum(axis=1) > 0
-    # In the doubled graph a unit reaches its own copy only along a cycle of odd length.
-    side = connected_components(sparse.block_array([[None, edges], [edges, None]]), directed=False)[1]
+    side, opposite = _sides(layout)
+    has_neighbour = np.isin(side, opposite)
     for b in np.flatnonzero(testlet >= 0):
         if is_whole_ability(dimension, layout.items[b]):
             continue
         if model.common_slope and model.effect != "free":
             known = bool(has_neighbour.any())
         else:
-            known = side[b] == side[n + b] or (model.effect != "scaled" and has_neighbour[b])
+            known = side[b] == opposite[b] or (model.effect != "scaled" and has_neighbour[b])
         if known:
             identified[testlet[b]], source[testlet[b]] = True, testlet[b]
-        elif len(facing := testlet[(side[:n] == side[n + b]) & (testlet >= 0)]):
-            source[testlet[b]] = min(facing.min(), testlet[(side[:n] == side[b]) & (testlet >= 0)].min())
-            sides[testlet[b]] = 1 if side[b] < side[n + b] else -1
+        elif len(facing := testlet[(side == opposite[b]) & (testlet >= 0)]):
+            source[testlet[b]] = min(facing.min(), testlet[(side == side[b]) & (testlet >= 0)].min())
+            sides[testlet[b]] = 1 if side[b] < opposite[b] else -1
     return Identification(identified, source, sides)
 
 
@@ -328,7 +337,7 @@ def require_identified_population(layout: Layout) -> None:
         return
     of_person = layout.patterns.of_row
     first_block = layout.patterns.part[of_person.values[of_person.start[:-1]]]
-    linked_set = connected_components(_taken_together(layout), directed=False)[1]
+    linked_set = np.minimum(*_sides(layout))
     estimable = population.anchored(linked_set[first_block].astype(np.int64)).mean_terms
     if confounded := [term for term in population.mean_terms if term not in estimable]:
         raise NoSolution(
