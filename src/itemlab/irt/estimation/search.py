@@ -30,7 +30,8 @@ from itemlab.irt.estimation.optimise import (
     maximise,
     plan_step,
 )
-from itemlab.irt.likelihood.hessian import block_metric, cluster_scores, observed_information
+from itemlab.irt.likelihood.block_information import block_metric
+from itemlab.irt.likelihood.hessian import cluster_scores, observed_information
 from itemlab.irt.likelihood.implicit_information import ImplicitInformation, implicit_information, parameter_blocks
 from itemlab.irt.likelihood.marginal import Layout, Likelihood
 from itemlab.irt.likelihood.quadrature import choose_grid

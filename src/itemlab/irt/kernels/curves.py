@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from itemlab.core.arrays import Floats
-from itemlab.core.jit import Float1D, Float2D, Float4D, Int1D, helper, kernel
+from itemlab.core.jit import Float1D, Float2D, Float3D, Float4D, Int1D, helper, kernel
 
 ADJACENT, LOGIT, PROBIT = 0, 1, 2
 FLOOR = 1e-35  # eight such factors stay above the smallest double
@@ -230,14 +230,16 @@ def curve_derivatives(
     work: Float2D,
     unit: Float2D,
     chain: Float2D,
+    block: Int1D,
     column: Int1D,
     score: Float4D,
-    information: Float2D,
+    information: Float3D,
 ) -> None:
     """Write the `score` of each category at each node, and add the complete-data `information` unless it is empty.
 
     Both are by free parameter: `chain` is `Structure.specific_slope_derivatives`, and `column` gives the row in
-    `information` of each entry of `params`. `score` is [q, category, entry, r].
+    `information` of each entry of `params`. `information` has a matrix for each `block`, from the first item's on.
+    `score` is [q, category, entry, r].
     """
     first, family, step, params, abilities, dimension, z, n_z, z_row = on_grid
     n_q, low = abilities.shape[1], _ZERO
@@ -283,5 +285,5 @@ def curve_derivatives(
                                 info[where[x], where[y]] -= bend * work[j, node] * by[x] * by[y]
         for x in range(n + 2 if len(information) else 0):
             for y in range(n + 2):
-                information[column[at + x], column[at + y]] += info[max(x, y), min(x, y)]
+                information[block[i] - block[items[0]], column[at + x], column[at + y]] += info[max(x, y), min(x, y)]
         low += n

@@ -30,11 +30,14 @@ _ZERO: Any = np.int64(0)  # given a literal 0, numba would compile a helper a se
 
 
 class BlockTables(NamedTuple):
-    """What the scores of one block's patterns are made from."""
+    """What the scores of the patterns of a run of similar blocks are made from."""
 
+    first_block: int
+    first_row: int  # of the run, in `place`
+    block: Int1D  # of each pattern
     pattern_at: Int1D  # where each pattern begins in the next
     categories: UInt1D
-    place: Int2D  # of each category: its row in the tables, and the first index and the count of its item's `params`
+    place: Int2D  # of each category: its row among all blocks', and the first index and count of its item's `params`
     column: Int1D  # of each entry of `params` among the block's free parameters; past the last for a constant
     z_weight: Float1D
     prob: Float2D
@@ -58,37 +61,40 @@ class TabledScores(NamedTuple):
 def pattern_scores(
     done: int,
     patterns: Int1D,
-    block: BlockTables,
+    run: BlockTables,
     min_mass: float,
     min_node_mass: float,
     outer: int,
     mean_out: Array3D[np.float32],
-    vectors: Array2D[np.float32],
+    vectors: Array3D[np.float32],
 ) -> tuple[int, int]:
     """Work out each pattern's score at each ability node with over `min_mass`, with the testlet effect integrated out.
 
-    If `outer`, write `vectors` (as columns) whose outer products sum those of the scores. Otherwise store the scores in
-    `mean_out`, and write vectors whose outer products sum the variance of the score over the testlet effect. Skip the
-    first `done` pairs of node and pattern, stop when `vectors` is full, and return the pairs done and vectors written.
-    The effect's outer nodes are dropped where they have less than `min_node_mass`.
+    `vectors` is [block, parameter, vector]. If `outer`, their outer products sum those of the scores. Otherwise the
+    scores go to `mean_out`, and the outer products sum the variance of the score over the testlet effect, whose outer
+    nodes are dropped where they have less than `min_node_mass`. Skip the first `done` pairs of node and pattern, stop
+    when a block's vectors are full, and return the pairs done and the most vectors that a block got.
     """
-    pattern_at, categories, place, column, z_weight, prob, score, mass = block
-    n_q, n_r, width, n = mass.shape[1], len(z_weight), len(vectors), 0
+    first_block, first_row, block, pattern_at, categories, place, column, z_weight, prob, score, mass = run
+    n_q, n_r, width, most = mass.shape[1], len(z_weight), vectors.shape[1], 0
+    filled = np.zeros(len(vectors), np.int64)
     posterior, work = np.empty(n_r), np.empty(width * (n_r + LANES), np.float32)
     share, root = np.empty(n_r + LANES, np.float32), np.empty(n_r + LANES, np.float32)
-    n_rows, n_entries, room = score.shape[1], score.shape[2], vectors.shape[1]
+    n_rows, n_entries, room = score.shape[1], score.shape[2], vectors.shape[2]
     chance, known_at = np.empty((n_rows, n_r)), np.full(n_rows, -1)  # `prob` at one ability node
     for pair in range(done, n_q * len(patterns)):
         q, k = divmod(pair, len(patterns))
         x = patterns[k]
         if not mass[x, q] > min_mass:
             continue
+        b = block[x] - first_block
+        n = filled[b]
         if n + n_r + LANES > room:
-            return pair, n
+            return pair, most
         for r in range(n_r):
             posterior[r] = z_weight[r]
         for at in range(pattern_at[x], pattern_at[x + 1] if n_r > 1 else 0):
-            row = np.uint64(place[categories[at], 0])
+            row = np.uint64(place[categories[at], 0] - first_row)
             if known_at[row] != q:
                 known_at[row] = q
                 for r in range(n_r):
@@ -119,7 +125,7 @@ def pattern_scores(
         for r in range(0, padded, LANES):
             for at in range(np.uint64(pattern_at[x]), np.uint64(pattern_at[x + 1])):
                 category = categories[at]
-                source = ((q * n_rows + place[category, 0]) * n_entries) * n_r + first + r
+                source = ((q * n_rows + place[category, 0] - first_row) * n_entries) * n_r + first + r
                 for entry in range(np.uint64(place[category, 1]), np.uint64(place[category, 1] + place[category, 2])):
                     if column[entry] < width:
                         into = column[entry] * padded + r
@@ -131,13 +137,15 @@ def pattern_scores(
                 weighted = weighted + load(share, r) * load(work, source + r)
             mean = lane_sum(weighted)
             if outer:
-                vectors[j, n] = math.sqrt(mass[x, q]) * mean
+                vectors[b, j, n] = math.sqrt(mass[x, q]) * mean
                 continue
             mean_out[k, q, j] = mean
             for r in range(0, padded, LANES):
-                store(vectors, np.int64(j) * room + n + r, load(root, r) * (load(work, source + r) - repeat(mean)))
-        n += 1 if outer else size if n_r > 1 else 0
-    return n_q * len(patterns), n
+                deviation = load(root, r) * (load(work, source + r) - repeat(mean))
+                store(vectors, (b * width + np.int64(j)) * room + n + r, deviation)
+        filled[b] += 1 if outer else size if n_r > 1 else 0
+        most = max(most, filled[b])
+    return n_q * len(patterns), most
 
 
 @helper

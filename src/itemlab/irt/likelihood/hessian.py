@@ -5,108 +5,23 @@ over each testlet's effect, which depends on the pattern alone, and a part over 
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any
+from itertools import chain, pairwise
 
 import numpy as np
 from scipy import sparse
 
 from itemlab.core.arrays import Floats, Ints, members, slices, starts, sum_by
-from itemlab.core.lanes import LANES, in_lanes
 from itemlab.core.linalg import add_sparse
 from itemlab.core.pool import n_workers, parallel_map, parallel_stream
 from itemlab.core.rows import Rows
 from itemlab.irt.kernels import information as kernels
-from itemlab.irt.kernels.curves import curve_derivatives
+from itemlab.irt.likelihood.block_information import BUFFER, BlockDerivatives
 from itemlab.irt.likelihood.marginal import Likelihood
 from itemlab.irt.model.structure import Structure
 
-_BUFFER = 1 << 17  # numbers in one matrix product: few enough to stay in cache and to round well in single precision
 _MIN_TAKERS = 12  # of a booklet, for a matrix product of its own to pay
 _MAX_SCORES = 1 << 25  # pattern scores held at a time
-# A metric need not be exact: it takes some of a block's patterns, at the nodes where they have some persons.
-_METRIC_PATTERNS, _METRIC_MASS = 1000, 1e-2
 _NUDGE = 1e-6  # of a parameter, for a derivative by differences
-
-
-class BlockDerivatives:
-    """The free parameters of each block, numbered from 0 within it, and its patterns' scores by them."""
-
-    def __init__(self, likelihood: Likelihood, structure: Structure, x: Floats) -> None:
-        self.likelihood, layout, items = likelihood, likelihood.layout, likelihood.items
-        params = structure.params(x)
-        self.chain = structure.specific_slope_derivatives(x)
-        self.grid, self.n_parameters = likelihood.grid_at(params), len(x)
-        self.on_grid = items.on_grid(params, self.grid)
-        block, past = np.repeat(layout.block, items.n_categories + 2), len(structure) + 1
-        param_keys = block * past + structure.source[: items.n_params] % past  # a constant sorts last
-        keys = np.unique(np.concatenate([param_keys, np.arange(1, layout.n_blocks + 1) * past - 1]))
-        first = np.searchsorted(keys, np.arange(layout.n_blocks + 1) * past)
-        self.column = np.searchsorted(keys, param_keys) - first[block]
-        self.parameters = [keys[first[b] : first[b + 1] - 1] % past for b in range(layout.n_blocks)]
-        of_item = items.slope_index[items.owner], items.n_categories[items.owner] + 2
-        self.place = np.column_stack([layout.category_row, *of_item])
-        n_normal_terms = layout.population.n_normal_terms if layout.population else 0
-        self.normal_source = structure.source[items.n_params :][:n_normal_terms]  # the parameters of those terms
-        self.min_weight = float(layout.cells.weight.min(initial=1))
-        self._steepest = np.zeros(layout.n_blocks)  # the squared derivative of a specific slope by its variance
-        np.maximum.at(self._steepest, layout.block, self.chain[:, 1] ** 2)
-        self.large = likelihood.table.size * int(likelihood.n_z.max()) > 5_000 * layout.n_blocks  # worth threads
-
-    def information(self, b: int, scores_out: Floats | None = None) -> Floats:
-        """Block b's information given ability: by outer products, or the observed one if `scores_out` is to be set."""
-        likelihood, items, outer = self.likelihood, self.likelihood.layout.items[b], scores_out is None
-        n_q, n_z, width = len(likelihood.grid.theta), int(likelihood.n_z[b]), len(self.parameters[b])
-        sizes = likelihood.items.n_categories[items]
-        score, work = np.zeros((n_q, sizes.sum(), sizes.max() + 2, n_z)), np.empty((2, sizes.max() + 1, n_z * n_q))
-        complete = np.zeros((0, 0) if outer else (width + 1, width + 1))  # the last column takes the constants
-        tables = likelihood.block_curves(b, self.on_grid, counted=not outer)
-        curve_derivatives(items, self.on_grid, *tables, *work, self.chain, self.column, score, complete)
-
-        listed = likelihood.layout.patterns
-        patterns, share = np.arange(listed.part_start[b], listed.part_start[b + 1]), 1.0
-        if outer and len(patterns) > (n_sampled := max(_METRIC_PATTERNS, 20 * (width + 1))):
-            share, patterns = 1 / listed.counts[patterns].sum(), patterns[:: len(patterns) // n_sampled].copy()
-            share *= listed.counts[patterns].sum()
-        indices = listed.contents.start, listed.contents.values, self.place, self.column
-        block = kernels.BlockTables(*indices, likelihood.z_weight[b, :n_z], tables[0], in_lanes(score), likelihood.mass)
-        min_mass = _METRIC_MASS if outer else kernels.NEGLIGIBLE * self.min_weight
-        # The score of a variance near 0 is large, and its terms nearly cancel, so it needs more of the effect's nodes.
-        min_node_mass = kernels.NEGLIGIBLE * self.min_weight / n_q / max(float(self._steepest[b]), 1)
-        means = np.empty((0, 0, 0), np.float32) if scores_out is None else scores_out
-        # An odd length keeps the rows from competing for the same places in the cache.
-        room = min(_BUFFER // max(width, 1), len(patterns) * n_q * (1 if outer else n_z)) + n_z + LANES | 1
-        vectors, total, done = np.empty((width, room), np.float32), np.zeros((width, width)), 0
-        while width and done < n_q * len(patterns):
-            done, n = kernels.pattern_scores(done, patterns, block, min_mass, min_node_mass, int(outer), means, vectors)
-            total += vectors[:, :n] @ vectors[:, :n].T
-        return total / share if outer else complete[:-1, :-1] - total
-
-
-def block_metric(likelihood: Likelihood, structure: Structure, x: Floats, curvature: Floats) -> Any:
-    """A cheap, positive definite stand-in for the inverse information, block-diagonal and sparse.
-
-    `curvature` is added to the diagonal. A parameter that several blocks share, or none has, is a block of its own.
-    """
-    blocks = BlockDerivatives(likelihood, structure, x)
-    shared = np.bincount(np.concatenate(blocks.parameters), minlength=len(x)) != 1
-    if population := likelihood.layout.population:
-        by_param = np.append(np.zeros(likelihood.items.n_params), population.rough_information())
-        curvature = curvature + structure.gradient(x, by_param)
-
-    def invert(b: int) -> tuple[Floats, Ints, Floats]:
-        information, parameters = blocks.information(b), blocks.parameters[b]
-        unshared, diagonal = ~shared[parameters], np.diag(information)
-        ridge = np.diag(curvature[parameters] + 1e-3 * diagonal + 0.02)
-        return diagonal, parameters[unshared], np.linalg.inv((information + ridge)[unshared][:, unshared])
-
-    inverted = parallel_map(invert, range(len(blocks.parameters)), when=blocks.large)
-    diagonals, unshared_by_block, inverses = zip(*inverted, strict=True)
-    diagonal = np.bincount(np.concatenate(blocks.parameters), np.concatenate(diagonals), len(x)) + curvature + 0.02
-    rows = np.concatenate([np.flatnonzero(shared), *(np.repeat(free, len(free)) for free in unshared_by_block)])
-    columns = np.concatenate([np.flatnonzero(shared), *(np.tile(free, len(free)) for free in unshared_by_block)])
-    values = np.concatenate([1 / diagonal[shared], *(inverse.ravel() for inverse in inverses)])
-    return sparse.csr_array((values, (rows, columns)), (len(x), len(x)))
 
 
 def _slabs(likelihood: Likelihood) -> Iterator[tuple[Ints, Likelihood]]:
@@ -179,10 +94,9 @@ def cluster_scores(likelihood: Likelihood, structure: Structure, x: Floats) -> s
         part(params, posterior)
         blocks = BlockDerivatives(part, structure, x)
         for b, parameters in enumerate(blocks.parameters):
-            (takers, patterns), (low, high) = layout.takers(b), layout.patterns.part_start[b : b + 2]
-            scores = np.zeros((high - low, posterior.shape[1], len(parameters)), np.float32)
-            if scores.size:
-                blocks.information(b, scores)
+            (takers, patterns), low = layout.takers(b), layout.patterns.part_start[b]
+            if (scores := blocks.empty_scores(range(b, b + 1))).size:
+                blocks.information(range(b, b + 1), scores)
                 by_person = [posterior[takers[k], None] @ scores[patterns[k] - low] for k in slices(len(takers), 2048)]
                 add(slab[takers], parameters, np.concatenate(by_person))
         if (population := layout.population) and len(source := blocks.normal_source):
@@ -205,12 +119,15 @@ def _add_information(blocks: BlockDerivatives, posterior: Floats, total: Floats)
     pattern_width = width[listed.part]
     offset = starts(pattern_width * n_q)
     scores = np.zeros(offset[-1], np.float32)
-    by_block: list[Floats] = [
-        scores[offset[low] : offset[high]].reshape(high - low, n_q, size)
-        for (low, high), size in zip(pairwise(listed.part_start), width, strict=True)
-    ]
-    within = parallel_map(lambda b: blocks.information(b, by_block[b]), range(layout.n_blocks), when=blocks.large)
-    for information, parameters in zip(within, blocks.parameters, strict=True):
+
+    def scores_of(run: range) -> Floats:
+        patterns = blocks.patterns_of(run)
+        return scores[offset[patterns.start] : offset[patterns.stop]].reshape(
+            patterns.stop - patterns.start, n_q, width[run.start]
+        )
+
+    within = parallel_map(lambda run: blocks.information(run, scores_of(run)), blocks.runs, when=blocks.large)
+    for information, parameters in zip(chain.from_iterable(within), blocks.parameters, strict=True):
         kernels.add_submatrix(information, parameters, total)
     of_person, booklet = listed.of_row, booklets.of_row.values.astype(np.int64)
     weight = layout.cells.weight
@@ -220,7 +137,7 @@ def _add_information(blocks: BlockDerivatives, posterior: Floats, total: Floats)
     _subtract_by_booklet(blocks, groups, tabled, total)
     if not common.all():
         _subtract_by_person(blocks, np.flatnonzero(~common[booklet]), tabled, total)
-    return by_block
+    return [scores_of(range(b, b + 1)) for b in range(layout.n_blocks)]
 
 
 def _subtract_by_booklet(
@@ -232,7 +149,7 @@ def _subtract_by_booklet(
     def variance_of(takers: Ints) -> tuple[Floats, Ints]:
         taken = booklets.contents[booklets.of_row.values[takers[0]]]
         parameters = np.concatenate([blocks.parameters[b] for b in taken])
-        n_rows = min(max(_BUFFER // max(len(parameters), 1), 512, n_q + 1), len(takers) * n_q + 1)
+        n_rows = min(max(BUFFER // max(len(parameters), 1), 512, n_q + 1), len(takers) * n_q + 1)
         rows, variance = np.empty((n_rows, len(parameters)), np.float32), np.zeros((len(parameters), len(parameters)))
         while len(takers):
             done, n = kernels.score_deviations(takers, tabled, rows)

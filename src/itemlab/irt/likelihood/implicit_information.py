@@ -7,7 +7,7 @@ Within a block of items, the sparse matrix also takes the little that the polyno
 """
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +18,8 @@ from itemlab.core.low_rank import N_PROBES, Blocks
 from itemlab.core.pool import parallel_map, parallel_stream
 from itemlab.core.rows import Rows
 from itemlab.irt.kernels import information as kernels
-from itemlab.irt.likelihood.hessian import BlockDerivatives, differenced_parameters, information_rows
+from itemlab.irt.likelihood.block_information import BlockDerivatives
+from itemlab.irt.likelihood.hessian import differenced_parameters, information_rows
 from itemlab.irt.likelihood.marginal import Likelihood
 from itemlab.irt.model.structure import Structure
 
@@ -164,21 +165,23 @@ def _item_loadings(
     within, products = np.empty(block_at[-1]), np.zeros((2, row_at[-1]))
     places = parameters.start[part], parameters.values, row_at[parameters.start[part]]
 
-    def fill(first: int, last: int) -> None:
+    def fill(runs: list[range]) -> None:
         """Fill in these blocks."""
-        low, high = listed.part_start[[first, last]].tolist()
+        low, high = listed.part_start[[runs[0].start, runs[-1].stop]].tolist()
         scores, offsets = np.zeros(offset[high] - offset[low] + LANES, np.float32), offset - offset[low]
 
-        def tabulate(b: int) -> None:
-            begin, end = listed.part_start[b : b + 2]
-            by_node = np.zeros((end - begin, n_q, len(blocks.parameters[b])), np.float32)
-            given_ability = blocks.information(b, by_node)
-            weighted = by_node * np.sqrt(blocks.likelihood.mass[begin:end, :, None])
-            weighted = weighted.reshape((end - begin) * n_q, by_node.shape[2])
-            within[block_at[b] : block_at[b + 1]] = (given_ability - weighted.T @ weighted).ravel()
-            scores[offsets[begin] : offsets[end]] = by_node.transpose(0, 2, 1).ravel()
+        def tabulate(run: range) -> None:
+            patterns, by_node = blocks.patterns_of(run), blocks.empty_scores(run)
+            information = blocks.information(run, by_node)
+            weighted = by_node * np.sqrt(blocks.likelihood.mass[patterns, :, None])
+            weighted = weighted.reshape(len(by_node) * n_q, by_node.shape[2])
+            edges = (listed.part_start[run.start : run.stop + 1] - patterns.start) * n_q
+            for of_block, (begin, end) in zip(information, pairwise(edges.tolist()), strict=True):
+                of_block -= weighted[begin:end].T @ weighted[begin:end]
+            within[block_at[run.start] : block_at[run.stop]] = information.ravel()
+            scores[offsets[patterns.start] : offsets[patterns.stop]] = by_node.transpose(0, 2, 1).ravel()
 
-        parallel_map(tabulate, range(first, last), when=blocks.large)
+        parallel_map(tabulate, runs, when=blocks.large)
         persons = listed.of_row.start, listed.of_row.values, posterior, layout.cells.weight
         tabled, theta = kernels.TabledScores(*persons, offsets, width, scores), blocks.grid.theta
 
@@ -190,9 +193,8 @@ def _item_loadings(
         for of_slab in parallel_stream(project, listed.of_row.slabs(1 << 16, at_least=products.size)):
             products[:] += of_slab
 
-    chunk = offset[listed.part_start[:-1]] // _MAX_SCORES
-    for first, last in pairwise([*np.unique(chunk, return_index=True)[1].tolist(), layout.n_blocks]):
-        fill(first, last)
+    for _, runs in groupby(blocks.runs, lambda run: offset[listed.part_start[run.start]] // _MAX_SCORES):
+        fill(list(runs))
     in_blocks, of_means = (
         _sparse_blocks(blocks.parameters, row[spans(row_at[:-1], row_length)], n) for row in products
     )

@@ -222,9 +222,9 @@ class Likelihood:
     def _sweep(self, batch: _Batch, *, backward: bool) -> None:
         sweep_tables(int(backward), batch.blocks, *self._index, *self._tables, batch.prob, batch.counts, *batch.pieces)
 
-    def block_curves(self, block: int, on_grid: ItemsOnGrid, *, counted: bool) -> tuple[Floats, Floats, Floats]:
-        """A block's probabilities, densities and, if `counted`, expected counts, at the last point evaluated."""
-        batch = self._batch(np.array([block]))
+    def block_curves(self, blocks: range, on_grid: ItemsOnGrid, *, counted: bool) -> tuple[Floats, Floats, Floats]:
+        """Some blocks' probabilities, densities and, if `counted`, expected counts, at the last point evaluated."""
+        batch = self._batch(np.array(blocks))
         fill_curves(batch.items, *on_grid, batch.prob, batch.density)
         if counted:
             self._sweep(batch, backward=True)
