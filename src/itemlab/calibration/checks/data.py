@@ -16,7 +16,7 @@ from itemlab.classical.subsets import linked_sets
 from itemlab.core.arrays import Flags, Ints, members
 from itemlab.core.errors import RepeatedEntry, TooLittleData, listing
 from itemlab.core.findings import Finding
-from itemlab.core.pool import workers
+from itemlab.core.pool import n_workers, workers
 from itemlab.core.spelling import command
 from itemlab.irt.model.priors import PriorChoice
 from itemlab.irt.model.specification import Model, Sample
@@ -44,7 +44,7 @@ class DataChecks:
         require_persons(responses)
         if model.common_slope or not choice.weak:
             return cls(responses)
-        with workers(1):
+        with workers(n_workers()):
             item_map, copies = responses.item_map, find_copies(responses)
             names, operational = item_map.names, [i for i in sorted(copies) if item_map.operational[i]]
             exact = [i for i in operational if same_way(responses.cells, copies[i], i)]
@@ -82,14 +82,14 @@ class DataChecks:
     @cached_property
     def keys(self) -> pl.DataFrame:
         """The doubtful keys, as `check_keys` lists them."""
-        with workers(1):
+        with workers(n_workers()):
             return check_keys(self.responses)
 
     @cached_property
     def copies(self) -> dict[str, str]:
         """The item that each copy repeats."""
         names = self.responses.item_map.names
-        with workers(1):
+        with workers(n_workers()):
             found = find_copies(self.given) if self._copies is None else self._copies
         return {names[copy]: names[first] for copy, first in sorted(found.items())}
 
@@ -112,7 +112,7 @@ class DataChecks:
         """How persons came to their forms. The forms number their persons as in `sample`."""
         if len(self.responses.forms.names) < 2:
             return AssignmentToForms()
-        with workers(1):
+        with workers(n_workers()):
             found = find_assignment(self.sample, fixed_forms(self.responses, self.sample, any_order=True))
         if not found.reference:
             return found

@@ -226,7 +226,6 @@ class BayesFit(Fit):
 
     testlets: pl.DataFrame
     _stages: list[SampledStage]
-    _jobs: int | None
 
     @property
     def finished(self) -> bool:

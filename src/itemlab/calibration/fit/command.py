@@ -48,7 +48,8 @@ def fit_irt(options: FitOptions) -> Fit:
 
         require_sampler()
         choice = choice.proper(model)
-    checks = DataChecks.for_model(with_survey(responses, options.weight, options.cluster), model, choice)
+    with workers(options.jobs):
+        checks = DataChecks.for_model(with_survey(responses, options.weight, options.cluster), model, choice)
     dimensions = ItemDimensions.read(checks, options.dimensions) if options.dimensions else None
     terms = ability_terms(checks.responses, options.groups, options.person_covariates)
     if not options.one_population:
@@ -116,7 +117,7 @@ class _FitRequest:
             fields = self._fields(fitted, parameters, scores, effects, regression, sampler=sampler, threshold=threshold)
             fields["_record"]["settings"] |= {"threshold": threshold, "max_draws": max_draws}
             testlets = join_stages([stage.testlets(threshold) for stage in stages], "testlet")
-            return bayes.BayesFit(**fields, testlets=testlets, _stages=stages, _jobs=self.options.jobs)
+            return bayes.BayesFit(**fields, testlets=testlets, _stages=stages)
 
         stages: list[bayes.SampledStage] = []
         try:
@@ -160,4 +161,5 @@ class _FitRequest:
             "_terms": self.terms,
             "_regression": regression,
             "_origins": origins,
+            "_jobs": self.options.jobs,
         }

@@ -63,11 +63,12 @@ class Fit(Result):
     _terms: AbilityTerms | None
     _regression: FeatureRegression | None
     _origins: dict[str, Origin]
+    _jobs: int | None
 
     @cached_property
     def summary(self) -> FitSummary:
         """The contents of `summary.json`. Its `global_fit` is worked out on first use."""
-        with workers(1):
+        with workers(self._jobs):
             indices = global_fit(self._fitted.operational, routed=self._fitted.routed)
         return {**self._record, "global_fit": to_jsonable(indices.record())}
 
@@ -88,13 +89,13 @@ class Fit(Result):
     @table_property
     def item_fit(self) -> pl.DataFrame:
         """S-X2, worked out on first use."""
-        with workers(1):
+        with workers(self._jobs):
             return self._fitted.item_fit()
 
     @table_property
     def item_curves(self) -> pl.DataFrame:
         """Observed and fitted mean scores by ability."""
-        with workers(1):
+        with workers(self._jobs):
             return self._fitted.item_curves()
 
     @table_property

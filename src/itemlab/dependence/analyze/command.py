@@ -139,7 +139,8 @@ class Analysis(Result):
 def analyze(options: AnalyzeOptions) -> Analysis:
     model = Model(options.model)
     priors = PriorChoice.parse(options.prior, None, model)
-    checks = DataChecks.for_model(with_survey(options.read(), options.weight, options.cluster), model, priors)
+    with workers(options.jobs):
+        checks = DataChecks.for_model(with_survey(options.read(), options.weight, options.cluster), model, priors)
     if options.passages is None:
         return _with_dif(_analysis(checks, model, priors, options), checks.given, options)
 

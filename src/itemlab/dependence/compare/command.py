@@ -86,7 +86,8 @@ class Comparison(Result):
 @implements(CompareOptions)
 def compare(options: CompareOptions) -> Comparison:
     responses = options.read()
-    checks = DataChecks.for_model(responses, Model(), PriorChoice())
+    with workers(options.jobs):
+        checks = DataChecks.for_model(responses, Model(), PriorChoice())
     stratum_names, strata = _strata(responses, options.by)
     forms, skipped = _forms(responses, strata)
     with workers(options.jobs):
