@@ -6,6 +6,7 @@ Every run is a process of its own, on one core. Progress goes to standard error 
 """
 
 import argparse
+import compileall
 import json
 import os
 import select
@@ -28,7 +29,7 @@ from itemlab.core import jit  # noqa: E402
 UNUSUAL = ("long", "graded", "adaptive")
 ON_ANY_SHAPE = ("analyze", "fit", "rasch", "dif", "score", "link", "simulate")
 # Persons do not change the work of these.
-ONE_SIZE = ("demo", "export", "read-calibration", "write-calibration", "scale", "assemble")
+ONE_SIZE = ("demo", "demo --project", "export", "read-calibration", "write-calibration", "scale", "assemble")
 SAMPLED = ("fit --method bayes", "loo")  # their large input is ten times the small one
 
 
@@ -131,6 +132,7 @@ def main(scratch):
     names, shapes = options.only.split(","), options.shapes.split(",")
     if unknown := {*names} - {*JOBS} | {*shapes} - {*SHAPES}:
         parser.error(f"unknown: {', '.join(sorted(unknown))}")
+    compileall.compile_dir(Path(itemlab.__file__).parent, quiet=1)  # as pip does
     for name in itemlab.__all__:
         getattr(itemlab, name)
     jit.load_imported()
@@ -161,7 +163,7 @@ def main(scratch):
     rows += [
         ["adaptive", f"`{name}`", *figures(time_one, name, "adaptive", 1)[1], "", "", ""]
         for name in names
-        if "adaptive" in shapes and name in ONE_SIZE[1:]
+        if "adaptive" in shapes and name in ONE_SIZE[2:]
     ]
     print_table("Unusual shapes", ["Shape", "Job", *columns, *tenfold], rows)
 

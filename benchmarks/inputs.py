@@ -109,6 +109,38 @@ class Inputs:
         gender, region = np.where(person % 2, "female", "male"), rng.choice(list("ABCD"), len(person))
         pl.DataFrame({"person": person, "gender": gender, "region": region}).write_csv(path)
 
+    @made_once("keys.csv")
+    def keys(self, path, rng):
+        pl.DataFrame([rng.choice(4, len(self.names))], self.names.to_list(), orient="row").select(
+            pl.all().replace_strict(dict(enumerate("ABCD")))
+        ).write_csv(path)
+
+    @made_once("options.csv")
+    def options(self, path, rng):
+        """The 0/1 responses as the options A to D."""
+        scores, letters = pl.read_csv(self.responses), np.array(list("ABCD"))
+        key, wrong = np.searchsorted(letters, pl.read_csv(self.keys).row(0)), scores.drop("person").to_numpy() == 0
+        chosen = letters[(key + wrong * rng.integers(1, 4, wrong.shape)) % 4]
+        scores.select("person").hstack(pl.DataFrame(chosen, self.names.to_list())).write_csv(path)
+
+    @made_once("keyed_items.csv")
+    def keyed_items(self, path, _):
+        """The map of `options`, with three reporting categories that cut across the passages."""
+        category = pl.format("C{}", pl.int_range(pl.len()) % 3)
+        key = pl.Series(pl.read_csv(self.keys).row(0))
+        pl.read_csv(self.items).select("item", "testlet", key=key, reporting_category=category).write_csv(path)
+
+    @made_once("fit_with_categories")
+    def calibration_with_categories(self, path, _):
+        itemlab.fit_irt(self.options, items=self.keyed_items).write(path)
+
+    @made_once("itemlab.toml")
+    def project(self, path, _):
+        files = {"responses": self.options, "items": self.keyed_items, "persons": self.persons}
+        lines = ["format_version = 1", "[tests.reading]", *(f'{role} = "{file.name}"' for role, file in files.items())]
+        lines += ["scale = { mean = 500, sd = 100, cuts = [450, 550] }", 'score = { by = ["region"] }']
+        path.write_text("\n".join([*lines, 'dif = { groups = { gender = "male" } }']))
+
     def _read(self):
         return itemlab.read_responses(self.responses, self.items, persons=self.persons)
 

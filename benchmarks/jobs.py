@@ -5,7 +5,7 @@ from pathlib import Path
 
 import itemlab
 
-FUNCTIONS = {"fit": "fit_irt", "rasch": "fit_rasch", "tree": "fit_tree"}
+FUNCTIONS = {"fit": "fit_irt", "rasch": "fit_rasch", "tree": "fit_tree", "demo --project": "demo_project"}
 FLAGS = {"groups": "group", "sheets": "sheet", "cuts": "cut"}
 
 
@@ -36,11 +36,12 @@ class Call:
             arguments = [itemlab.read_responses(*arguments, **self.reading)]
         if self.command == "chapter":
             arguments = [[study.prepare(folder)() for study in arguments], folder / self.output]
-        return lambda: function(*arguments, **self.options)
+        output = {"output": folder / self.output} if self.command == "run" else {}
+        return lambda: function(*arguments, **self.options, **output)
 
     def words(self, folder: Path):
         """The command line, after `itemlab`."""
-        words = [self.command, *self.arguments, "-o", folder / self.output]
+        words = [*self.command.split(), *self.arguments, "-o", folder / self.output]
         for name, value in (self.options | (self.reading or {})).items():
             values = [f"{key}={word}" for key, word in value.items()] if isinstance(value, dict) else value
             for word in values if isinstance(values, list) else [values]:
@@ -50,6 +51,10 @@ class Call:
 
 def on_responses(command, **options):
     return lambda files: Call(command, [files.responses], options, {"items": files.items, "persons": files.persons})
+
+
+def on_options(command, **options):
+    return lambda files: Call(command, [files.options], options, {"items": files.keyed_items})
 
 
 dif = on_responses("dif", groups={"gender": "male", "region": "A"})
@@ -66,10 +71,14 @@ def agreement(files):
 
 JOBS = {
     "demo": lambda files: Call("demo"),
+    "demo --project": lambda files: Call("demo --project"),
     "init": lambda files: Call("init", [files.responses]),
+    "init --keys": lambda files: Call("init", [files.options], {"keys": files.keys}),
     "read_responses": lambda files: Call("read_responses", [files.responses, files.items], {"persons": files.persons}),
     "analyze": on_responses("analyze"),
+    "analyze (raw options)": on_options("analyze"),
     "fit": on_responses("fit"),
+    "fit --dimensions": on_options("fit", dimensions="reporting_category"),
     "fit --method bayes": on_responses("fit", method="bayes"),
     "loo": lambda files: Call("loo", [files.bayesian_fits / "scaled", files.bayesian_fits / "none"]),
     "rasch": on_responses("rasch"),
@@ -88,8 +97,12 @@ JOBS = {
     "read-calibration": lambda files: Call("read-calibration", [files.calibration]),
     "write-calibration": lambda files: Call("write-calibration", [files.calibration], {"program": "mirt"}),
     "score": lambda files: Call("score", [files.next_year], {"calibration": files.calibration}),
+    "score (subscores)": lambda files: Call(
+        "score", [files.options], {"calibration": files.calibration_with_categories}
+    ),
     "scale": lambda files: Call("scale", [files.calibration], {"mean": 500, "sd": 100}),
     "link": lambda files: Call("link", [files.next_year], {"calibration": files.calibration}, {"items": files.items}),
     "assemble": lambda files: Call("assemble", [files.calibration], {"length": 20, "cut": [0.5]}),
     "simulate": lambda files: Call("simulate", [files.calibration], {"n_persons": files.n_persons}),
+    "run": lambda files: Call("run", [files.project]),
 }
