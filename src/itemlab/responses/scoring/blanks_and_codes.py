@@ -16,6 +16,7 @@ import numpy as np
 
 from itemlab.core.arrays import Flags, Ints, slices, starts
 from itemlab.core.errors import InputError, InvalidOption, listing
+from itemlab.core.jit import Int1D, UInt1D, kernel
 from itemlab.core.rows import Rows
 from itemlab.core.spelling import option
 from itemlab.responses.forms.forms import PresentedItems
@@ -209,13 +210,9 @@ class MissingResponses:
             return rows
         due = self.presented.sets.multiply(wrong_if_blank).tocsr()
         due.eliminate_zeros()
-        parts = []
-        for persons in _in_batches(np.arange(len(rows))):
-            batch = rows.take(persons)
-            person, item = due[self.presented.of_person[persons]].nonzero()
-            cells = self._without_left_out(persons, self._cells(person, item)[batch.sizes[person] > 0])
-            parts.append(self._with_zeros(batch, cells))
-        return Rows.stacked(parts)
+        due.sort_indices()
+        items = Rows(due.indptr.astype(np.int64), due.indices.astype(np.uint32))
+        return self._with_zeros(rows, items, np.where(rows.sizes > 0, self.presented.of_person, -1))
 
     def _find_not_reached(self, rows: Rows) -> Rows:
         """Return each person's blank items after the last one on their form that they answered or are coded to omit."""
@@ -248,14 +245,13 @@ class MissingResponses:
                 int(np.isin(cells_not_reached(persons), self._cells_in(rows.take(persons))).sum())
                 for persons in _in_batches(np.flatnonzero(not_reached.sizes))
             )
+        if not_reached_as == "wrong":
+            return self._with_zeros(rows, not_reached, np.arange(len(rows))), len(not_reached.values)
         parts = []
         for persons in _in_batches(np.arange(len(rows))):
-            batch, cells = rows.take(persons), cells_not_reached(persons)
-            if not_reached_as == "wrong":
-                parts.append(self._with_zeros(batch, cells))
-            else:
-                parts.append(batch.where(~np.isin(self._cells_in(batch), cells)))
-        return Rows.stacked(parts), len(not_reached.values) if not_reached_as == "wrong" else 0
+            batch = rows.take(persons)
+            parts.append(batch.where(~np.isin(self._cells_in(batch), cells_not_reached(persons))))
+        return Rows.stacked(parts), 0
 
     @property
     def _n_items(self) -> int:
@@ -270,14 +266,55 @@ class MissingResponses:
     def _without_left_out(self, persons: Ints, cells: Ints) -> Ints:
         return cells if self.left_out is None else cells[~np.isin(cells, self._cells_in(self.left_out.take(persons)))]
 
-    def _with_zeros(self, rows: Rows, cells: Ints) -> Rows:
-        n_tokens = len(self.tokens)
-        width = self._n_items * n_tokens
-        numbered = rows.owners().astype(np.int64) * width + rows.values
-        merged = np.sort(np.concatenate([numbered, cells * n_tokens]), kind="stable")
-        merged = merged[np.diff(merged // n_tokens, append=-1) != 0]  # an answer sorts after its blank, and is kept
-        person, value = np.divmod(merged, width)
-        return Rows(starts(np.bincount(person, minlength=len(rows))), value.astype(np.uint32))
+    def _with_zeros(self, rows: Rows, due: Rows, due_row: Ints) -> Rows:
+        """Add a blank for each item of a person's row of `due` (none for -1) that has neither an answer nor a code."""
+        spared = self.left_out or Rows(np.zeros(len(rows) + 1, np.int64), np.zeros(0, np.uint32))
+        item_of = np.repeat(np.arange(self._n_items), len(self.tokens))
+        given = rows.start, rows.values, due.start, due.values, due_row.astype(np.int64), spared.start, spared.values
+        start = np.zeros(len(rows) + 1, np.int64)
+        _merge_blanks(*given, item_of, len(self.tokens), start, np.empty(0, np.uint32))
+        if start[-1] == len(rows.values):
+            return rows
+        _merge_blanks(*given, item_of, len(self.tokens), start, values := np.empty(start[-1], np.uint32))
+        return Rows(start, values)
+
+
+@kernel
+def _merge_blanks(
+    start: Int1D,
+    values: UInt1D,
+    due_start: Int1D,
+    due: UInt1D,
+    due_row: Int1D,
+    spared_start: Int1D,
+    spared: UInt1D,
+    item_of: Int1D,
+    n_tokens: int,
+    out_start: Int1D,
+    out: UInt1D,
+) -> None:
+    """Fill `out_start` and, unless it is empty, `out`. The rows of `values` and of `due` are ascending."""
+    taken_by, n = np.full(len(item_of) // n_tokens, -1), 0
+    for person in range(len(due_row)):
+        at, end, row = start[person], start[person + 1], due_row[person]
+        for k in range(at, end):
+            taken_by[item_of[values[k]]] = person
+        for k in range(spared_start[person], spared_start[person + 1]):
+            taken_by[item_of[spared[k]]] = person
+        for k in range(due_start[row], due_start[row + 1] if row >= 0 else 0):
+            if taken_by[due[k]] == person:
+                continue
+            blank = due[k] * n_tokens
+            while len(out) and at < end and values[at] < blank:
+                out[n] = values[at]
+                at, n = at + 1, n + 1
+            if len(out):
+                out[n] = blank
+            n += 1
+        for k in range(end - at if len(out) else 0):
+            out[n + k] = values[at + k]
+        n += end - at
+        out_start[person + 1] = n
 
 
 def _in_batches(persons: Ints) -> Iterator[Ints]:
