@@ -39,8 +39,12 @@ def reference_data():
 
 @pytest.fixture(scope="session")
 def chromium():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome", "chrome"])), None)
-    return path or unavailable("Chromium is not on the PATH")
+    """The headless shell comes first, because it opens a page with half the work."""
+    names = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "chrome"]
+    path = next(filter(None, map(shutil.which, names)), None) or unavailable("Chromium is not on the PATH")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BROWSER_PATH", path)  # for Kaleido
+        yield path
 
 
 @pytest.fixture(scope="module")

@@ -115,7 +115,10 @@ def assert_same(case, other, command, within=1e-7):
 def assert_sound_report(result, folder):
     """It is written, says something, and shows no NaN, infinity or None where a figure belongs."""
     folder = result.write(folder)
-    page = re.sub(r"<(script|style)\b.*?</\1>", "", (folder / "report.html").read_text("utf-8"), flags=re.DOTALL)
+    page = (folder / "report.html").read_text("utf-8")
+    for tag in "script", "style":  # by splitting, which passes over the charts' library far faster than a pattern
+        first, *others = page.split(f"<{tag}")
+        page = first + "".join(part.rpartition(f"</{tag}>")[2] * (f"</{tag}>" in part) for part in others)
     text = html.unescape(re.sub("<[^>]+>", " ", page)) + repr(result)
     assert not re.search(r"\b(nan|NaN|inf|None(?! of))\b|(?<![\d,.])\b1 (persons|items|testlets|forms)\b", text)
     assert json.loads((folder / "summary.json").read_text("utf-8"))["converged"]
