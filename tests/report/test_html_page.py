@@ -32,7 +32,8 @@ def test_the_first_screen_has_the_findings_and_the_blanks(show, demo):
     assert page.locator("#chart-variances .point").count() == 5
     assert page.locator("#chart-errors .scatterlayer .js-line").count() == 2
     assert page.locator("#chart-pairs .hm image").count() == 1
-    assert not any(person in page.content() for person in demo.responses["person"].head(5))
+    content = page.content()
+    assert not any(person in content for person in demo.responses["person"].head(5))
 
 
 @pytest.fixture(scope="module")
