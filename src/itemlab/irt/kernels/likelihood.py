@@ -14,10 +14,8 @@ from itemlab.core.jit import Float1D, Float2D, Int1D, UInt1D, helper, kernel, oc
 from itemlab.core.lanes import prefetch
 
 _TINY = 1e-290
-_CACHED = 40_000  # entries of the pieces that are worked on at a time, so that they stay in the processor's cache
 _BEYOND_CACHE = 100_000  # entries of a table whose rows are asked for before they are needed
 _ZERO: Any = np.int64(0)  # given a literal 0, numba would compile a helper a second time
-_Span = tuple[np.uint64, np.uint64]
 
 
 class PatternIndex(NamedTuple):
@@ -57,45 +55,43 @@ class PersonTables(NamedTuple):
 
 @helper
 def _multiply_rows(
-    source: Floats, rows: Ints, low: int, high: int, offset: int, out: Floats, into: int, nodes: _Span
+    source: Floats, rows: Ints, low: int, high: int, offset: int, out: Floats, into: int, m: int
 ) -> None:
-    """`out[into]` becomes the product of the rows `rows[low:high] - offset` of `source`."""
+    """`out[into]` becomes the product of the rows `rows[low:high] - offset` of `source`, at m nodes."""
     to, at = np.uint64(into), min(low + 4, high)  # up to four rows in one pass
     a, last = np.uint64(rows[low] - offset), np.uint64(rows[at - 1] - offset)
     b, c = np.uint64(rows[min(low + 1, at - 1)] - offset), np.uint64(rows[min(low + 2, at - 1)] - offset)
     if at - low == 1:
-        for node in range(nodes[0], nodes[1]):
+        for node in range(m):
             out[to, node] = source[a, node]
     elif at - low == 2:
-        for node in range(nodes[0], nodes[1]):
+        for node in range(m):
             out[to, node] = source[a, node] * source[b, node]
     elif at - low == 3:
-        for node in range(nodes[0], nodes[1]):
+        for node in range(m):
             out[to, node] = source[a, node] * source[b, node] * source[c, node]
     else:
-        for node in range(nodes[0], nodes[1]):
+        for node in range(m):
             out[to, node] = source[a, node] * source[b, node] * source[c, node] * source[last, node]
     for k in range(at, high):
         a = np.uint64(rows[k] - offset)
-        for node in range(nodes[0], nodes[1]):
+        for node in range(m):
             out[to, node] *= source[a, node]
 
 
 @helper
-def _add_to_rows(
-    source: Floats, row: int, rows: Ints, low: int, high: int, offset: int, out: Floats, nodes: _Span
-) -> None:
-    """Add `source[row]` to the rows `rows[low:high] - offset` of `out`."""
+def _add_to_rows(source: Floats, row: int, rows: Ints, low: int, high: int, offset: int, out: Floats, m: int) -> None:
+    """Add `source[row]` to the rows `rows[low:high] - offset` of `out`, at m nodes."""
     a = np.uint64(row)
     for at in range(low, high - 1, 2):
         b, c = np.uint64(rows[at] - offset), np.uint64(rows[at + 1] - offset)
-        for node in range(nodes[0], nodes[1]):
+        for node in range(m):
             value = source[a, node]
             out[b, node] += value
             out[c, node] += value
     if (high - low) % 2:
         b = np.uint64(rows[high - 1] - offset)
-        for node in range(nodes[0], nodes[1]):
+        for node in range(m):
             out[b, node] += source[a, node]
 
 
@@ -132,9 +128,8 @@ def sweep_tables(
         pieces[ones, node] = 1.0
     for b in blocks:
         m, offset = n_z[b] * n_q, piece_start[b]
-        every = np.uint64(0), np.uint64(m)
         for p in range(offset, piece_start[b + 1]):
-            _multiply_rows(prob, piece_categories, piece_at[p], piece_at[p + 1], -first_row, pieces, p - offset, every)
+            _multiply_rows(prob, piece_categories, piece_at[p], piece_at[p + 1], -first_row, pieces, p - offset, m)
             row, total = pieces[p - offset], _TINY
             for node in range(m):
                 total += row[node]
@@ -143,51 +138,45 @@ def sweep_tables(
                 row[node] *= factor
             for node in range(m if backward else 0):
                 piece_counts[p - offset, node] = 0.0
-        tile = max(_CACHED // ((piece_start[b + 1] - offset) * n_q + 1), 256 // n_q, 1)
-        for first_z in range(0, n_z[b], tile):
-            last_z = min(first_z + tile, n_z[b])
-            nodes = np.uint64(first_z * n_q), np.uint64(last_z * n_q)
-            for x in range(pattern_start[b], pattern_start[b + 1]):
-                low, high = pattern_at[x], pattern_at[x + 1]
-                head = ones if high - low == 1 else pattern_pieces[low] - offset
-                if high - low > 2:
-                    head = product
-                    _multiply_rows(pieces, pattern_pieces, low, high - 1, offset, pieces, head, nodes)
-                left, right = np.uint64(head), np.uint64(pattern_pieces[high - 1] - offset)
-                if backward:
-                    for q in range(n_q):
-                        share[q] = mass[x, q] / table[x, q] * scale[x]
-                    for r in range(first_z, last_z):
-                        weight, base, out = z_weight[b, r], np.uint64(r * n_q), np.uint64(product)
-                        for q in range(np.uint64(n_q)):
-                            both = pieces[left, base + q] * pieces[right, base + q]
-                            piece_counts[out, base + q] = both * weight * share[q]
-                    _add_to_rows(piece_counts, product, pattern_pieces, low, high, offset, piece_counts, nodes)
-                    continue
-                for q in range(0 if first_z else n_q):
-                    table[x, q] = 0.0
-                for r in range(first_z, last_z):
-                    weight, base = z_weight[b, r], np.uint64(r * n_q)
+        for x in range(pattern_start[b], pattern_start[b + 1]):
+            low, high = pattern_at[x], pattern_at[x + 1]
+            head = ones if high - low == 1 else pattern_pieces[low] - offset
+            if high - low > 2:
+                head = product
+                _multiply_rows(pieces, pattern_pieces, low, high - 1, offset, pieces, head, m)
+            left, right = np.uint64(head), np.uint64(pattern_pieces[high - 1] - offset)
+            if backward:
+                for q in range(n_q):
+                    share[q] = mass[x, q] / table[x, q] * scale[x]
+                for r in range(n_z[b]):
+                    weight, base, out = z_weight[b, r], np.uint64(r * n_q), np.uint64(product)
                     for q in range(np.uint64(n_q)):
-                        table[x, q] += pieces[left, base + q] * pieces[right, base + q] * weight
-                if last_z < n_z[b]:
-                    continue
-                top = _TINY
-                for q in range(n_q):
-                    top = max(top, table[x, q])
-                factor = 1 / top
-                scale[x], log_scale[x] = factor, math.log(top)
-                for q in range(n_q):
-                    table[x, q] = table[x, q] * factor + 1e-60
-                for at in range(low, high):
-                    log_scale[x] += piece_log[pattern_pieces[at] - offset]
+                        both = pieces[left, base + q] * pieces[right, base + q]
+                        piece_counts[out, base + q] = both * weight * share[q]
+                _add_to_rows(piece_counts, product, pattern_pieces, low, high, offset, piece_counts, m)
+                continue
+            for q in range(n_q):
+                table[x, q] = 0.0
+            for r in range(n_z[b]):
+                weight, base = z_weight[b, r], np.uint64(r * n_q)
+                for q in range(np.uint64(n_q)):
+                    table[x, q] += pieces[left, base + q] * pieces[right, base + q] * weight
+            top = _TINY
+            for q in range(n_q):
+                top = max(top, table[x, q])
+            factor = 1 / top
+            scale[x], log_scale[x] = factor, math.log(top)
+            for q in range(n_q):
+                table[x, q] = table[x, q] * factor + 1e-60
+            for at in range(low, high):
+                log_scale[x] += piece_log[pattern_pieces[at] - offset]
         if backward:
             for category in range(first_row, first_row + n_categories[b]):
                 for node in range(m):
                     counts[category, node] = 0.0
             for p in range(offset, piece_start[b + 1]):
                 low, high = piece_at[p], piece_at[p + 1]
-                _add_to_rows(piece_counts, p - offset, piece_categories, low, high, -first_row, counts, every)
+                _add_to_rows(piece_counts, p - offset, piece_categories, low, high, -first_row, counts, m)
         first_row += n_categories[b]
 
 
