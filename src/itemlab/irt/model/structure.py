@@ -23,6 +23,7 @@ from itemlab.responses.cells import Cells
 SLOPE, SPECIFIC_SLOPE, VARIANCE, INTERCEPT, GUESSING, MEAN, LOG_SD, SHAPE, SPREAD = range(9)
 ZERO_VARIANCE = 1e-8  # stands for 0, where the derivative by the variance is 0 / 0
 MIN_GUESSING = -12.0  # logit
+_FIRST_SLOPE = 1.1  # logits
 
 
 class ParameterLabel(NamedTuple):
@@ -216,9 +217,12 @@ class Structure:
         if model.guessing:
             above = np.where(items.n_categories[owner] == 2, np.maximum((above - 0.18) / 0.82, 0.05), above)
         variance = 0.3 if self.scaled else 0.3 * model.logit**2
-        params[items.slope_index], params[items.intercept_index] = 1.1 * model.logit, 1.25 * logit(above) * model.logit
+        params[items.slope_index], params[items.intercept_index] = (
+            _FIRST_SLOPE * model.logit,
+            1.25 * logit(above) * model.logit,
+        )
         if (adjacent := items.family == ADJACENT).any():
-            slopes, intercepts = _partial_credit_start(items, cells)
+            slopes, intercepts = _partial_credit_start(items, cells, _FIRST_SLOPE if model.common_slope else None)
             params[items.slope_index[adjacent]] = slopes[adjacent]
             params[items.intercept_index[adjacent[owner]]] = intercepts[upper[adjacent[owner]]]
         params[items.specific_slope_index] = np.where(self.has_variance, variance, 0.5 * model.logit)
@@ -230,7 +234,7 @@ class Structure:
         return x[:-1]
 
 
-def _partial_credit_start(items: Items, cells: Cells) -> tuple[Floats, Floats]:
+def _partial_credit_start(items: Items, cells: Cells, common_slope: float | None) -> tuple[Floats, Floats]:
     """Each item's slope and each category's intercept, by linear discriminant analysis.
 
     The model holds exactly if ability is normal in each category, with one variance and means that rise evenly. The
@@ -241,8 +245,12 @@ def _partial_credit_start(items: Items, cells: Cells) -> tuple[Floats, Floats]:
     deviation = items.step - items.by_item(share * items.step)[owner]
     sd = np.sqrt(items.by_item(share * deviation**2))
     standardised = deviation / sd[owner]
-    overall = rows.totals(standardised) / np.maximum(rows.sizes, 1)
-    covariance = items.by_item(standardised * rows.sums(overall, len(owner))) / items.by_item(counts)
-    r = np.clip(covariance / max(overall.std(), 1e-9), 0.3, 0.8)
+    if common_slope:
+        r = (np.hypot(1, 2 * common_slope * sd) - 1) / (2 * common_slope * sd)  # the correlation that gives that slope
+    else:
+        overall = rows.totals(standardised) / np.maximum(rows.sizes, 1)
+        covariance = items.by_item(standardised * rows.sums(overall, len(owner))) / items.by_item(counts)
+        # An item on which nearly everyone has one score cannot correlate highly, whatever its slope.
+        r = np.minimum(np.clip(covariance / max(overall.std(), 1e-9), 0.3, 0.8), 1.2 * sd)
     log_odds = np.log(share) - (r[owner] * standardised) ** 2 / (2 * (1 - r[owner] ** 2))
     return r / sd / (1 - r**2), log_odds - log_odds[items.first[owner]]
