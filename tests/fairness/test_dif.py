@@ -7,6 +7,7 @@ import pytest
 import itemlab
 from itemlab.cli.main import main
 from itemlab.fairness.dif import flag_rule
+from itemlab.fairness.dif.item_tests import logistic
 from itemlab.fairness.dif.item_tests.comparisons import p_value
 from tests.support.group_simulation import read, study, two_groups
 
@@ -123,6 +124,24 @@ def test_the_ledger_gives_the_first_reason_and_no_result():
     assert study(test, group, exclusions="none", **options).comparisons["excluded"].drop_nulls().to_list() == [
         "all scores are equal"
     ]
+
+
+def test_outlying_matching_scores_are_not_taken_for_separation():
+    test, group = two_groups(4, 300, n_testlets=3)
+    x = test.scores.sum(axis=1)
+    outliers = [0, 1, 300]
+    x[outliers], test.scores[outliers] = 100_000, 1
+    rows = study(test, group, {"x": x}, match="x", exclusions="none").comparisons
+    x[outliers] = 1_000  # where a right answer is just as certain
+    expected = study(test, group, {"x": x}, match="x", exclusions="none").comparisons
+    assert not rows["separation"].any()
+    assert rows["m1_group"].to_list() == pytest.approx(expected["m1_group"].to_list(), abs=1e-5)
+
+
+def test_the_regressions_series_are_as_exact_as_they_claim():
+    for x in np.linspace(0, 1, 101):
+        assert logistic._log1p_to_one.py_func(x) == pytest.approx(np.log1p(x), rel=1e-14, abs=0)
+        assert logistic._exp_of_negative.py_func(64 * x) == pytest.approx(np.exp(-64 * x), rel=1e-12, abs=0)
 
 
 def test_separation_is_reported_as_such():

@@ -163,14 +163,15 @@ def _newton(
         best = loglik
         if not _factorise(info, free):
             return best, SEPARATED if gain < 1e-3 else FAILED
-        gain, longest = _forward(info, free, gradient), 0.0
+        gain, longest, relative = _forward(info, free, gradient), 0.0, 0.0
         for j in range(free - 1, -1, -1):
             step[j] = gradient[j]
             for k in range(j + 1, free):
                 step[j] -= info[k, j] * step[k]
             step[j] /= info[j, j]
             longest = max(longest, abs(step[j]))
-        if gain < 1e-9 and longest > 1e-3:
+            relative = max(relative, abs(step[j]) / max(abs(beta[j]), 1.0))  # an outlying score makes every slope large
+        if gain < 1e-9 and relative > 1e-3:
             return best, SEPARATED
         for j in range(free):
             beta[j] += step[j]
