@@ -72,7 +72,7 @@ class DependenceFits:
         self._raw_score = partial(RawScore, times=times, weight=self._item_weights(times))
         stages = self.independent.stages
         self.observed_pairs = [find_pairs(stage.sample.cells) for stage in stages]
-        self.pair_statistics: Callable[[], list[PairStatistics]] = list
+        self.pair_statistics: Callable[[], list[PairStatistics]] = lambda: []
         if describe_pairs:
             _ = [(stage.eap, stage.marginal) for stage in stages]  # so that only this thread uses their likelihoods
             self.pair_statistics = meanwhile(lambda: list(map(PairStatistics, stages, self.observed_pairs)))

@@ -216,7 +216,7 @@ def find_dominant_pairs(
                 if lead > 3:
                     suspects[t] = top
     if not suspects:
-        return dict
+        return lambda: {}
     kept = np.setdiff1d(np.arange(len(sample.items)), second[list(suspects.values())])
     without = meanwhile(partial(fit.refit, sample.select(kept)))
 

@@ -78,7 +78,8 @@ class Residuals:
     def _uniforms(self, rng: np.random.Generator) -> Iterator[tuple[tuple[int, int], Floats, Ints]]:
         """For each range of persons, a uniform number for each response, and where each item's numbers start.
 
-        The generator's numbers go to the items in turn, so it leaps to each item's share for these persons.
+        The generator's numbers go to the items in turn, so it leaps to each item's share for these persons. The
+        answers that a seed gives then depend on no range's size.
         """
         (slabs, counts), position = self._counts_by_slab, 0
         offsets = starts(counts.T.ravel())[:-1].reshape(-1, len(slabs)).T

@@ -82,8 +82,9 @@ class BlockDerivatives:
         min_node_mass = negligible / n_q / max(self._steepest[b : run.stop].max(), 1)
         rules = _METRIC_MASS if outer else negligible, min_node_mass, int(outer)
         means = np.empty((0, 0, 0), np.float32) if scores_out is None else scores_out
-        # An odd length keeps the rows from competing for the same places in the cache.
-        room = min(BUFFER // max(width, 1), len(patterns) * n_q * (1 if outer else n_z)) // len(run) + n_z + LANES | 1
+        n_vectors = min(BUFFER // max(width, 1), len(patterns) * n_q * (1 if outer else n_z)) // len(run)
+        spare = n_z + LANES  # the most that one pattern at one node writes, so that the kernel always gets on
+        room = (n_vectors + spare) | 1  # an odd length keeps the rows from competing for the same places in the cache
         vectors, total, done = np.zeros((len(run), width, room), np.float32), np.zeros((len(run), width, width)), 0
         while width and done < n_q * len(patterns):
             done, n = kernels.pattern_scores(done, patterns, tables, *rules, means, vectors)
