@@ -18,6 +18,7 @@ from itemlab.irt.model.structure import Structure
 BUFFER = 1 << 17  # numbers in one matrix product: few enough to stay in cache and to round well in single precision
 # A metric need not be exact: it takes some of a block's patterns, at the nodes where they have some persons.
 _METRIC_PATTERNS, _METRIC_MASS = 1000, 1e-2
+_USUAL_NODES = 64  # of one ability
 
 
 class BlockDerivatives:
@@ -80,7 +81,8 @@ class BlockDerivatives:
         negligible = kernels.NEGLIGIBLE * self.min_weight
         # The score of a variance near 0 is large, and its terms nearly cancel, so it needs more of the effect's nodes.
         min_node_mass = negligible / n_q / max(self._steepest[b : run.stop].max(), 1)
-        rules = _METRIC_MASS if outer else negligible, min_node_mass, int(outer)
+        min_mass = negligible / max(n_q / _USUAL_NODES, 1)  # several abilities have many more nodes to drop
+        rules = _METRIC_MASS if outer else min_mass, min_node_mass, int(outer)
         means = np.empty((0, 0, 0), np.float32) if scores_out is None else scores_out
         n_vectors = min(BUFFER // max(width, 1), len(patterns) * n_q * (1 if outer else n_z)) // len(run)
         spare = n_z + LANES  # the most that one pattern at one node writes, so that the kernel always gets on
