@@ -16,7 +16,7 @@ app: .venv/has-app
 	$(BIN)/python -m itemlab app
 
 test: .venv/has-test
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
