@@ -80,6 +80,7 @@ def _flag(declared: Setting) -> inspect.Parameter:
         allow_leading_hyphen=kind in (tuple[str, ...], float),
         consume_multiple=declared.consume_multiple,
         converter=_unchecked if declared.choices else None,
+        metavar="CHOICE" if declared.choices else None,
     )
     return _keyword(declared, kind, details)
 
@@ -112,7 +113,7 @@ def _unchecked(_kind: Any, tokens: Sequence[Token]) -> str:
 
 def _typed_as(declared: Setting) -> Any:
     if declared.choices:
-        return Literal[declared.choices]
+        return Literal[declared.choices] | str  # or, once pydantic is imported, cyclopts would check the choice first
     return declared.cli_type or _simplified(declared.held_type)
 
 
